@@ -1,0 +1,1 @@
+"""Face detectors: photo in, squares out."""

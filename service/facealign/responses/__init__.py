@@ -1,0 +1,1 @@
+"""What each landmark's detector sees around a face."""

@@ -1,0 +1,1 @@
+"""The 68-point scheme, the shape model and the geometry they need."""

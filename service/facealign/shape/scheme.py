@@ -1,0 +1,65 @@
+"""The 68 points of iBUG 300-W. Left and right are the person's own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from facealign.arrays import Indices
+
+NAME = "ibug68"
+COUNT = 68
+
+REGIONS = {
+    "jaw": slice(0, 17),
+    "right_eyebrow": slice(17, 22),
+    "left_eyebrow": slice(22, 27),
+    "nose": slice(27, 36),
+    "right_eye": slice(36, 42),
+    "left_eye": slice(42, 48),
+    "mouth": slice(48, 68),
+}
+EYES = slice(36, 48)
+OUTER_EYE_CORNERS = (36, 45)
+MOUTH_CORNERS = (48, 54)
+NOSE_TIP = 30
+CHIN = 8
+
+NAMES = tuple(
+    f"{region}_{i}" for region, span in REGIONS.items() for i in range(span.stop - span.start)
+)
+
+
+class Contour(NamedTuple):
+    points: range
+    closed: bool
+
+
+CONTOURS = {
+    "jaw": Contour(range(17), False),
+    "right_eyebrow": Contour(range(17, 22), False),
+    "left_eyebrow": Contour(range(22, 27), False),
+    "nose_bridge": Contour(range(27, 31), False),
+    "nose_base": Contour(range(31, 36), False),
+    "right_eye": Contour(range(36, 42), True),
+    "left_eye": Contour(range(42, 48), True),
+    "outer_lips": Contour(range(48, 60), True),
+    "inner_lips": Contour(range(60, 68), True),
+}
+
+
+def _neighbours(step: int) -> Indices:
+    found = []
+    for points, closed in CONTOURS.values():
+        places = np.arange(len(points)) + step
+        found.append(np.take(points, places, mode="wrap" if closed else "clip"))
+    return np.concatenate(found)
+
+
+# Each point's neighbours along its contour. The end of an open contour is its own neighbour.
+PREVIOUS, NEXT = _neighbours(-1), _neighbours(1)
+
+# MIRROR[i] is the point that i becomes in a mirrored photo.
+MIRROR: Indices = np.r_[
+    16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,
+    54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1,
+]  # fmt: skip

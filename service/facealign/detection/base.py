@@ -1,8 +1,9 @@
 """The detector seam."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
+from facealign.photos.photo import Photo
 from facealign.shape.square import Square
 
 DetectorName = Literal["auto", "neural", "viola_jones"]
@@ -15,3 +16,10 @@ class Detection:
     square: Square
     score: float
     detector: str
+
+
+class Detector(Protocol):
+    """Safe to share between threads."""
+
+    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
+        """The candidate faces. Those under `min_face_size` pixels may be left out."""

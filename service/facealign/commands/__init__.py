@@ -1,0 +1,1 @@
+"""The commands of `facealign`. Each imports what it needs only when it runs."""

@@ -1,0 +1,54 @@
+"""Flags that several commands share, and the objects that they stand for."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import facealign
+
+if TYPE_CHECKING:
+    from facealign.options import Options
+    from facealign.pipeline import Model
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
+
+# Spelled out because their types' modules import NumPy and OpenCV; a test keeps them in step.
+ALIGNERS = ("ransac", "sparse", "btsm")
+DETECTORS = ("auto", "neural", "viola_jones")
+
+
+def add_store_flag(parser: argparse.ArgumentParser) -> None:
+    """`args.store`: a path, or None."""
+    parser.add_argument(
+        "--store",
+        type=Path,
+        metavar="FOLDER",
+        default=os.environ.get("FACEALIGN_MODEL_STORE") or None,
+        help="your model store, beside the bundled models (default: $FACEALIGN_MODEL_STORE)",
+    )
+
+
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    """`--model`, `--store`, `--aligner` and `--detector`, for `model_from` and `options_from`."""
+    parser.add_argument(
+        "--model",
+        metavar="NAME[:VERSION]",
+        default=os.environ.get("FACEALIGN_DEFAULT_MODEL") or "default",
+        help="default: $FACEALIGN_DEFAULT_MODEL, or `default`",
+    )
+    add_store_flag(parser)
+    parser.add_argument("--aligner", choices=ALIGNERS, default=ALIGNERS[0], help="default: ransac")
+    parser.add_argument("--detector", choices=DETECTORS, help="default: the model's own")
+
+
+def model_from(args: argparse.Namespace) -> Model:
+    return facealign.load(args.model, store=args.store)
+
+
+def options_from(args: argparse.Namespace) -> Options:
+    from facealign.options import Options
+
+    return Options(aligner=args.aligner, detector=args.detector)

@@ -1,0 +1,86 @@
+"""Which models and versions there are: a user's store, standing beside the bundled one."""
+
+import re
+from pathlib import Path
+
+from facealign.errors import ModelNotFound
+from facealign.store.manifest import NAME_PATTERN, VERSION_PATTERN, StoredModel, damaged
+
+PROMOTED_FILE = "promoted"
+"""In a model's folder: its promoted version, then those promoted before it, one a line."""
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the store inside the package; a checkout keeps it at its top.
+BUNDLED = (_PACKAGE if (_PACKAGE / "model_store").is_dir() else _PACKAGE.parents[1]) / "model_store"
+
+
+class Catalogue:
+    """Reads the disk on every call, so it is never stale.
+
+    A name that both stores have is one model with the versions of both. The user's store wins
+    where both have the same version number, or both promote a version.
+    """
+
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root
+        self._roots = (BUNDLED,) if root is None else (root, BUNDLED)
+
+    def names(self) -> list[str]:
+        """The names that have a version, sorted."""
+        found = {name for root in self._roots for name in _folders(root, NAME_PATTERN)}
+        return sorted(name for name in found if self._versions(name))
+
+    def versions(self, name: str) -> list[int]:
+        """The versions of `name`, oldest first, damaged ones too."""
+        found = self._versions(name) if re.fullmatch(NAME_PATTERN, name) else []
+        if not found:
+            raise ModelNotFound(
+                f"There is no model {name[:80]!r}. The models are: {', '.join(self.names())}."
+            )
+        return found
+
+    def current(self, name: str) -> int:
+        """The version that the bare name stands for."""
+        return self.promotions(name)[0]
+
+    def promotions(self, name: str) -> list[int]:
+        """The current version, then those before it. Until a promotion, the oldest is current."""
+        oldest = self.versions(name)[0]
+        for root in self._roots:
+            try:
+                lines = (root / name / PROMOTED_FILE).read_text("utf-8-sig", "replace").split()
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                raise damaged(name, f"{PROMOTED_FILE} cannot be read ({error.strerror})") from error
+            if not lines or not all(re.fullmatch(VERSION_PATTERN, line) for line in lines):
+                raise damaged(name, f"{PROMOTED_FILE} is no list of versions; promote one again")
+            return [int(line) for line in lines]
+        return [oldest]
+
+    def resolve(self, ref: str) -> StoredModel:
+        """The version that `NAME` or `NAME:VERSION` stands for. Its files are not yet checked."""
+        name, pinned, version = ref.partition(":")
+        versions = [str(number) for number in self.versions(name)]
+        if not pinned:
+            version = str(self.current(name))
+        if version not in versions:
+            raise ModelNotFound(
+                f"Model {name} has no version {version[:80]!r}. It has: {', '.join(versions)}."
+            )
+        label = f"{name}:{version}"
+        folder = next(path for root in self._roots if (path := root / name / version).is_dir())
+        stored = StoredModel.read(folder, label)
+        if stored.ref != label:
+            raise damaged(
+                label, f"its manifest is that of {stored.ref}; use `facealign models add`"
+            )
+        return stored
+
+    def _versions(self, name: str) -> list[int]:
+        folders = (_folders(root / name, VERSION_PATTERN) for root in self._roots)
+        return sorted({int(version) for found in folders for version in found})
+
+
+def _folders(parent: Path, pattern: str) -> list[str]:
+    return [p.name for p in parent.glob("*") if re.fullmatch(pattern, p.name) and p.is_dir()]

@@ -1,0 +1,1 @@
+"""Label parsers. Each takes a file's bytes, and raises only `Unusable`."""

@@ -1,0 +1,98 @@
+"""What every label format shares."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from facealign.arrays import Flags, Floats
+from facealign.evaluation.files import Unusable
+from facealign.evaluation.metrics import eye_distance
+from facealign.shape import scheme
+
+_MAX_COORDINATE = 1e6
+_MIN_EYE_DISTANCE = 2.0
+_THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
+_FLAGS = {"0": False, "false": False, "1": True, "true": True}
+
+
+class Label(NamedTuple):
+    points: Floats
+    """(68, 2) Photo pixels; (0, 0) is the top left's centre."""
+    covered: Flags | None = None
+    """(68,) True where something hides the point."""
+
+
+class Entry(NamedTuple):
+    """One face of a file that labels many: where it stands, its photo, its label or its fault."""
+
+    line: int
+    photo_name: str
+    label: Label | Unusable
+
+
+def encoding_of(data: bytes) -> str:
+    """UTF-8, 16 or 32, with or without a byte-order mark."""
+    return json.detect_encoding(data)
+
+
+def quoted(value: str) -> str:
+    return repr(value if len(value) <= 80 else value[:80] + "…")
+
+
+def to_points(cells: Sequence[str]) -> Floats:
+    """The shape (68, 2) that x, y, x, y… spell, with a decimal point or a decimal comma."""
+    if len(cells) != 2 * scheme.COUNT:
+        raise Unusable(f"The label has {len(cells) / 2:g} points; it needs {scheme.COUNT}.")
+    _refuse_thousands(cells)
+    points = np.array([_number(cell) for cell in cells])
+    if (bad := np.flatnonzero(~(np.abs(points) <= _MAX_COORDINATE))).size:
+        place = int(bad[0])
+        raise Unusable(
+            f"The {'xy'[place % 2]} of point {place // 2} (from 0) is {quoted(cells[place])}, "
+            f"not a finite number within ±{_MAX_COORDINATE:,.0f}."
+        )
+    points = points.reshape(-1, 2)
+    if (distance := eye_distance(points)) < _MIN_EYE_DISTANCE:
+        raise Unusable(
+            f"The outer eye corners are {distance:.2f} apart, too close to measure errors by. "
+            "Coordinates must be pixels, not fractions of the photo."
+        )
+    return points
+
+
+def to_flags(cells: Sequence[str]) -> Flags:
+    if len(cells) != scheme.COUNT:
+        raise Unusable(f"There are {len(cells)} covered flags; a face needs {scheme.COUNT}.")
+    try:
+        return np.array([_flag(cell) for cell in cells])
+    except KeyError as error:
+        raise Unusable(f"A covered flag is {quoted(error.args[0])}, not 0 or 1.") from None
+
+
+def _flag(cell: str) -> bool:
+    if (flag := _FLAGS.get(cell.lower())) is not None:
+        return flag
+    if (value := _number(cell)) not in (0, 1):
+        raise KeyError(cell)
+    return value == 1
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _refuse_thousands(cells: Sequence[str]) -> None:
+    """Among whole numbers, `1,024` or `1.024` may be a thousand and more, or about one."""
+    broken = [cell for cell in cells if "," in cell or "." in cell]
+    if broken and all(map(_THOUSANDS.fullmatch, broken)):
+        raise Unusable(
+            f"{quoted(broken[0])} may hold a thousands separator or a decimal mark. "
+            "Save the numbers without thousands separators."
+        )

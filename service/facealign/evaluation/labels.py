@@ -1,0 +1,191 @@
+"""Pairs labels of every format with their photos, and accounts for each file left over."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from facealign.arrays import Flags, Floats
+from facealign.errors import TooManyFiles
+from facealign.evaluation.files import (
+    PHOTO_SUFFIXES,
+    File,
+    Skipped,
+    Unusable,
+    clean_name,
+    folder_files,
+    split_name,
+)
+from facealign.evaluation.formats import pts
+from facealign.evaluation.formats.base import Entry, Label, quoted
+from facealign.evaluation.formats.imglab import parse_imglab
+from facealign.evaluation.formats.table import parse_table
+from facealign.evaluation.matching import Index
+from facealign.evaluation.metrics import eye_distance
+
+MAX_FACES_A_PHOTO = 1000
+
+_TABLES: dict[str, Callable[[bytes], Iterator[Entry]]] = {
+    ".xml": parse_imglab,
+    ".csv": parse_table,
+    ".tsv": parse_table,
+}
+LABEL_SUFFIXES = frozenset({".pts", ".occ", *_TABLES})
+_FACE_NUMBER = re.compile(r"_\d{1,9}$")
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledFace:
+    name: str
+    """The label's file; `file:line` where one file labels many faces."""
+    photo: File
+    points: Floats
+    """(68, 2) Photo pixels; (0, 0) is the top left's centre."""
+    covered: Flags | None
+    """(68,) True where something hides the point. None if the label does not say."""
+
+    @property
+    def photo_name(self) -> str:
+        return self.photo.name
+
+    def read_photo(self) -> bytes:
+        return self.photo.read()
+
+
+def read_folder(path: Path | str) -> tuple[list[LabelledFace], list[Skipped]]:
+    """The labelled faces under a folder, and the files that gave none. No photo is opened."""
+    return read_labels(folder_files(Path(path)))
+
+
+def read_labels(
+    files: Iterable[File], *, max_labels: int | None = None, max_table_bytes: int | None = None
+) -> tuple[list[LabelledFace], list[Skipped]]:
+    """The labelled faces, those of one photo together, and the files that gave none."""
+    ordered = sorted(files, key=lambda file: file.name)
+    reader = _Reader(ordered, max_labels)
+    for file in ordered:
+        if file.suffix == ".pts":
+            reader.read_pts(file)
+    for file in ordered:
+        if file.suffix in _TABLES:
+            reader.read_table(file, max_table_bytes)
+    for file in ordered:
+        if file not in reader.used:
+            reader.skipped.append(Skipped(file.name, _why_unused(file)))
+    return [face for file in ordered for face in reader.faces.get(file, ())], reader.skipped
+
+
+def _why_unused(file: File) -> str:
+    if file.suffix == ".occ":
+        return "No label has the name of these flags."
+    if file.suffix in PHOTO_SUFFIXES:
+        return "No label was found for this photo."
+    return "By its name, this is no photo and no label (.pts, .occ, .xml, .csv)."
+
+
+class _Reader:
+    def __init__(self, files: list[File], max_labels: int | None) -> None:
+        self.faces: dict[File, list[LabelledFace]] = defaultdict(list)
+        self.skipped: list[Skipped] = []
+        self.used: set[File] = set()
+        self._count, self._max_labels = 0, max_labels
+        photos = [file for file in files if file.suffix in PHOTO_SUFFIXES]
+        flags = [file for file in files if file.suffix == ".occ"]
+        self._photos, self._flags = Index(photos), Index(flags)
+        # A file with a .pts of its own beside it is never what a .pts in another folder means.
+        labelled = {split_name(file.name)[:2] for file in files if file.suffix == ".pts"}
+        labelled |= {(folder, _FACE_NUMBER.sub("", stem)) for folder, stem in labelled}
+        self._lone_photos, self._lone_flags = (
+            Index(file for file in group if split_name(file.name)[:2] not in labelled)
+            for group in (photos, flags)
+        )
+
+    def read_pts(self, file: File) -> None:
+        self._count_label()
+        self.used.add(file)
+        folder, stem, _ = split_name(file.name)
+        try:
+            flags = self._flags.beside(folder, stem) or self._lone_flags.nearest(folder, stem)
+            self.used.update([flags] if flags else [])
+            photo = self._photo_of_pts(folder, stem)
+            self.used.add(photo)
+            points = pts.parse_pts(file.read(pts.MAX_BYTES))
+            self._add(LabelledFace(file.name, photo, points, self._covered(flags)))
+        except Unusable as fault:
+            self.skipped.append(Skipped(file.name, str(fault)))
+
+    def read_table(self, file: File, max_bytes: int | None) -> None:
+        self.used.add(file)
+        # The faces that other files gave each photo, as (n, 68, 2).
+        earlier: dict[File, Floats] = {}
+        try:
+            for entry in _TABLES[file.suffix](file.read(max_bytes)):
+                self._count_label()
+                name = f"{file.name}:{entry.line}"
+                try:
+                    self._add(self._face_of_entry(name, split_name(file.name)[0], entry, earlier))
+                except Unusable as fault:
+                    self.skipped.append(Skipped(name, str(fault)))
+        except Unusable as fault:
+            self.skipped.append(Skipped(file.name, str(fault)))
+
+    def _face_of_entry(
+        self, name: str, folder: str, entry: Entry, earlier: dict[File, Floats]
+    ) -> LabelledFace:
+        if not isinstance(entry.label, Label):
+            with suppress(Unusable):
+                self.used.add(self._photo_of_entry(folder, entry.photo_name))
+            raise entry.label
+        photo = self._photo_of_entry(folder, entry.photo_name)
+        self.used.add(photo)
+        points, covered = entry.label
+        if photo not in earlier:
+            shapes = [face.points for face in self.faces[photo]]
+            earlier[photo] = np.reshape(shapes, (-1, *points.shape))
+        if len(earlier[photo]):
+            gaps = np.abs(earlier[photo] - points).mean((1, 2))
+            if gaps.min() < 0.1 * eye_distance(points):
+                raise Unusable(f"{self.faces[photo][gaps.argmin()].name} labels the same face.")
+        return LabelledFace(name, photo, points, covered)
+
+    def _photo_of_pts(self, folder: str, stem: str) -> File:
+        """`photo_1.pts` labels `photo_1.jpg` if there is one, and else a face of `photo.jpg`."""
+        stems = dict.fromkeys([stem, _FACE_NUMBER.sub("", stem)])
+        for find in (self._photos.beside, self._lone_photos.nearest):
+            for candidate in stems:
+                if photo := find(folder, candidate):
+                    return photo
+        raise Unusable(f"There is no photo named {' or '.join(map(quoted, stems))}.")
+
+    def _photo_of_entry(self, table_folder: str, written: str) -> File:
+        path = posixpath.normpath(f"./{table_folder}/{clean_name(written.strip())}")
+        folder, _, base = path.rpartition("/")
+        if photo := self._photos.beside(folder, base) or self._photos.nearest(folder, base):
+            return photo
+        advice = " Save the table as UTF-8." if "\N{REPLACEMENT CHARACTER}" in written else ""
+        raise Unusable(f"There is no photo named {quoted(written)}.{advice}")
+
+    def _covered(self, flags: File | None) -> Flags | None:
+        """Bad flags cost the face only its covered-point figures."""
+        if flags is None:
+            return None
+        try:
+            return pts.parse_occ(flags.read(pts.MAX_BYTES))
+        except Unusable as fault:
+            self.skipped.append(Skipped(flags.name, str(fault)))
+            return None
+
+    def _add(self, face: LabelledFace) -> None:
+        if len(self.faces[face.photo]) >= MAX_FACES_A_PHOTO:
+            raise Unusable(f"The photo has more than {MAX_FACES_A_PHOTO:,} labels, the limit.")
+        self.faces[face.photo].append(face)
+
+    def _count_label(self) -> None:
+        self._count += 1
+        if self._max_labels is not None and self._count > self._max_labels:
+            raise TooManyFiles(f"There are more than {self._max_labels:,} labels, the limit.")

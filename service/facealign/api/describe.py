@@ -1,0 +1,87 @@
+"""The OpenAPI description of what the routes read and raise by themselves."""
+
+from collections import defaultdict
+from typing import Any
+
+from facealign.api.problems import (
+    MEDIA_TYPE,
+    BadUpload,
+    Overloaded,
+    Unauthorized,
+    UploadStalled,
+)
+from facealign.api.queries import ModelQuery
+from facealign.api.uploads import Intake
+from facealign.errors import (
+    BadParameter,
+    DamagedModel,
+    FacealignError,
+    ModelNotFound,
+    UploadTooLarge,
+)
+
+_BINARY = {"type": "string", "format": "binary"}
+_OF_EVERY_UPLOAD = (
+    Unauthorized,
+    ModelNotFound,
+    UploadStalled,
+    UploadTooLarge,
+    BadParameter,
+    BadUpload,
+    Overloaded,
+    DamagedModel,
+)
+
+
+def upload_operation(
+    query: type[ModelQuery], intake: Intake, *errors: type[FacealignError]
+) -> dict[str, Any]:
+    """A route's `openapi_extra`. `errors` are those beyond what any upload can cause."""
+    return {
+        "parameters": _parameters(query),
+        "requestBody": _body(intake),
+        "responses": problems(*_OF_EVERY_UPLOAD, *errors),
+    }
+
+
+def problems(*errors: type[FacealignError]) -> dict[str, Any]:
+    """An operation's error responses, by status."""
+    codes = defaultdict(list)
+    for error in errors:
+        codes[error.status].append(f"`{error.code}`")
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    retry = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
+    return {
+        str(status): {"description": ", ".join(codes[status]), "content": content}
+        | ({"headers": retry} if status == Overloaded.status else {})
+        for status in sorted(codes)
+    }
+
+
+def _parameters(query: type[ModelQuery]) -> list[dict[str, Any]]:
+    parameters = []
+    for name, schema in query.model_json_schema()["properties"].items():
+        del schema["title"]
+        if "anyOf" in schema:  # A query string has no null: an optional value is just left out.
+            schema |= schema.pop("anyOf")[0]
+        if schema.get("default") in (None, []):
+            schema.pop("default", None)
+        description = schema.pop("description", "")
+        parameters.append(
+            {"name": name, "in": "query", "description": description, "schema": schema}
+        )
+    return parameters
+
+
+def _body(intake: Intake) -> dict[str, Any]:
+    field = {"type": "array", "items": _BINARY, "minItems": 1} if intake.max_files else _BINARY
+    form = {
+        "type": "object",
+        "required": [intake.field],
+        "properties": {intake.field: field},
+        "additionalProperties": False,
+    }
+    content: dict[str, Any] = {"multipart/form-data": {"schema": form}}
+    if not intake.max_files:
+        content["application/octet-stream"] = {"schema": _BINARY}
+    return {"required": True, "content": content}

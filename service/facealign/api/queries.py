@@ -1,0 +1,82 @@
+"""Query parameters. One class both validates them and documents them."""
+
+from typing import Annotated, Self
+from urllib.parse import parse_qsl
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import Request
+
+from facealign.api.service import service_of
+from facealign.detection.base import DetectorName
+from facealign.errors import BadParameter
+from facealign.options import AlignerName, Options
+from facealign.shape.square import Box
+
+_NUMBER = r" *[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *"
+BoxText = Annotated[str, Field(pattern=f"^{','.join([_NUMBER] * 4)}$")]
+
+
+class ModelQuery(BaseModel):
+    """The parameters of every route that aligns."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    model: str | None = Field(
+        None,
+        description="`NAME` for its promoted version, or `NAME:VERSION`.",
+        examples=["default"],
+    )
+    aligner: AlignerName = Field("ransac", description="How the shape is fitted.")
+    detector: DetectorName | None = Field(
+        None, description="How faces are found. The model's manifest gives the default."
+    )
+    max_faces: int | None = Field(None, ge=1, description="Keep only this many, largest first.")
+    min_face_size: float | None = Field(
+        None, ge=0, description="Drop faces whose box's longer side has fewer pixels."
+    )
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        """The request's parameters. An unknown one is refused: it is most often a typo."""
+        values: dict[str, str | list[str]] = {}
+        boxes: list[str] = []
+        for name, value in parse_qsl(request.scope["query_string"].decode("latin-1"), True):
+            if name not in cls.model_fields:
+                known = ", ".join(cls.model_fields)
+                raise BadParameter(f"Unknown parameter {name[:50]!r}. This route takes {known}.")
+            if name == "box":
+                boxes.append(value)
+                values[name] = boxes
+            elif values.setdefault(name, value) != value:
+                raise BadParameter(f"Parameter {name} is given twice, with different values.")
+        if boxes and len(boxes) > (limit := service_of(request).settings.max_boxes):
+            raise BadParameter(
+                f"{len(boxes)} boxes are over the limit of {limit} (FACEALIGN_MAX_BOXES)."
+            )
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field, given = fault["loc"][0], str(fault["input"])[:50]
+            cause = "Input should be x,y,width,height" if field == "box" else fault["msg"]
+            raise BadParameter(f"Parameter {field} is {given!r}. {cause}.") from None
+
+    def options(self) -> Options:
+        return Options(
+            self.aligner, self.detector, self._boxes(), self.max_faces, self.min_face_size
+        )
+
+    def _boxes(self) -> tuple[Box, ...]:
+        return ()
+
+
+class PhotoQuery(ModelQuery):
+    """The parameters of the routes that take one photo."""
+
+    box: tuple[BoxText, ...] = Field(
+        (),
+        description="`x,y,width,height` of a face, from any detector. Skips detection. May repeat.",
+    )
+
+    def _boxes(self) -> tuple[Box, ...]:
+        return tuple(Box(*map(float, text.split(","))) for text in self.box)

@@ -1,0 +1,24 @@
+"""What a worker's routes share."""
+
+from dataclasses import dataclass
+
+from starlette.requests import Request
+
+from facealign.api.pool import Pool
+from facealign.api.scratch import Scratch
+from facealign.settings import Settings
+from facealign.store.registry import Registry
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    settings: Settings
+    registry: Registry
+    """It may read the disk, so use it from the pool's threads."""
+    pool: Pool
+    scratch: Scratch
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service

@@ -1,0 +1,164 @@
+"""Receiving a request's files on the event loop, within limits, without holding a thread."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import ClientDisconnect, Request
+
+from facealign.api.problems import BadUpload, UploadStalled
+from facealign.api.scratch import Spool, Upload
+from facealign.api.service import service_of
+from facealign.errors import TooManyFiles, UploadTooLarge
+from facealign.settings import ENV_PREFIX
+
+# Room for a form's boundary and headers, so that a file of exactly the limit passes.
+_FRAMING = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Intake:
+    """What a route takes. The limits are names of settings, which a refusal then quotes."""
+
+    field: str
+    max_bytes: str
+    max_files: str | None = None
+    """None takes one file, which may also be the whole body."""
+
+
+@asynccontextmanager
+async def receive(request: Request, intake: Intake) -> AsyncIterator[list[Upload]]:
+    """The request's files, at least one, in order. They are gone when the block ends."""
+    service = service_of(request)
+    settings = service.settings
+    max_bytes = getattr(settings, intake.max_bytes)
+    max_files = getattr(settings, intake.max_files) if intake.max_files else 1
+    content_type = request.headers.get("content-type", "")
+    is_form = content_type.lower().startswith("multipart/form-data")
+    if intake.max_files and not is_form:
+        raise BadUpload(f"Send multipart/form-data, with each file in the field {intake.field!r}.")
+    max_body = max_bytes + _FRAMING * min(max_files, 1 + max_bytes // 1_000_000) * is_form
+    if int(request.headers.get("content-length", 0)) > max_body:
+        raise _too_large(intake, max_bytes)
+
+    with closing(Spool(service.scratch)) as spool:
+        form = _Form(content_type, intake, max_files, spool) if is_form else None
+        write: Callable[[bytes], None] = form.write if form else spool.write
+        received, more = 0, True
+        while more:
+            chunk, more = await _next_chunk(request, settings.upload_timeout_seconds)
+            received += len(chunk)
+            if received > max_body:
+                raise _too_large(intake, max_bytes)
+            write(chunk)
+        if spool.size > max_bytes:
+            raise _too_large(intake, max_bytes)
+        if not received:
+            raise BadUpload(f"The request has no body. Send a file in the field {intake.field!r}.")
+        yield form.finish() if form else [Upload("", spool, 0, spool.size)]
+
+
+async def _next_chunk(request: Request, timeout: float) -> tuple[bytes, bool]:
+    try:
+        async with asyncio.timeout(timeout):
+            message = await request.receive()
+    except TimeoutError:
+        raise UploadStalled(
+            f"No bytes came for {timeout:g} s ({ENV_PREFIX}UPLOAD_TIMEOUT_SECONDS)."
+        ) from None
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)
+
+
+def _too_large(intake: Intake, limit: int) -> UploadTooLarge:
+    setting = ENV_PREFIX + intake.max_bytes.upper()
+    return UploadTooLarge(f"The upload is over the limit of {limit:,} bytes ({setting}).")
+
+
+class _Form:
+    """Parses a form into one spool.
+
+    Starlette's own parser keeps every file under 1 MiB in memory and opens a scratch file for each
+    of the others, so its needs grow with the number of files.
+    """
+
+    def __init__(self, content_type: str, intake: Intake, max_files: int, spool: Spool) -> None:
+        self._intake, self._max_files, self._spool = intake, max_files, spool
+        self._uploads: list[Upload] = []
+        self._header_name = self._header_value = self._disposition = b""
+        self._ended = False
+        boundary = parse_options_header(content_type)[1].get(b"boundary")
+        if not boundary:
+            raise BadUpload(
+                "Content-Type says multipart/form-data but gives no boundary. "
+                "Let the HTTP client set that header."
+            )
+        try:
+            self._parser = MultipartParser(
+                boundary,
+                {
+                    "on_header_field": self._on_header_name,
+                    "on_header_value": self._on_header_value,
+                    "on_header_end": self._on_header_end,
+                    "on_headers_finished": self._on_headers_finished,
+                    "on_part_data": self._on_data,
+                    "on_end": self._on_end,
+                },
+            )
+        except FormParserError as error:
+            raise BadUpload(f"The form's boundary is not valid: {error}") from error
+
+    def write(self, chunk: bytes) -> None:
+        try:
+            self._parser.write(chunk)
+        except FormParserError as error:
+            raise BadUpload(f"The body is not valid multipart/form-data: {error}") from error
+
+    def finish(self) -> list[Upload]:
+        del self._parser  # Its callbacks hold this object, in a cycle.
+        if not self._ended:
+            raise BadUpload("The form is cut short: its closing boundary is missing.")
+        if not self._uploads:
+            raise BadUpload(f"The form has no field {self._intake.field!r}.")
+        return self._uploads
+
+    def _on_header_name(self, data: bytes, start: int, end: int) -> None:
+        self._header_name += data[start:end]
+
+    def _on_header_value(self, data: bytes, start: int, end: int) -> None:
+        self._header_value += data[start:end]
+
+    def _on_header_end(self) -> None:
+        if self._header_name.lower() == b"content-disposition":
+            self._disposition = self._header_value
+        self._header_name = self._header_value = b""
+
+    def _on_headers_finished(self) -> None:
+        intake = self._intake
+        _, options = parse_options_header(self._disposition)
+        self._disposition = b""
+        field = options.get(b"name", b"").decode(errors="replace")
+        # Passing over a field would silently drop a photo, or a choice such as `model`.
+        if field != intake.field:
+            raise BadUpload(
+                f"The form has a field {field[:50]!r}, but only {intake.field!r} is taken. "
+                "Parameters go in the query string."
+            )
+        if len(self._uploads) == self._max_files:
+            if not intake.max_files:
+                raise BadUpload("This route takes one photo. Send several to /v1/align/batch.")
+            setting = ENV_PREFIX + intake.max_files.upper()
+            raise TooManyFiles(f"The upload has more than {self._max_files:,} files ({setting}).")
+        filename = options.get(b"filename", b"").decode(errors="replace")
+        self._uploads.append(Upload(filename, self._spool, self._spool.size))
+
+    def _on_data(self, data: bytes, start: int, end: int) -> None:
+        self._spool.write(memoryview(data)[start:end])
+        self._uploads[-1].size += end - start
+
+    def _on_end(self) -> None:
+        self._ended = True

@@ -13,7 +13,7 @@ PHOTO_SUFFIXES = frozenset(
     {"", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"}
     | {".tif", ".tiff", ".bmp", ".gif"}
 )
-_SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
+_SYSTEM_FILES = frozenset({"__macosx", ".git", "thumbs.db", "desktop.ini"})
 
 # What `zipfile` raises for a damaged archive or member.
 READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -67,20 +67,24 @@ def clean_name(name: str) -> str:
 def is_clutter(name: str) -> bool:
     """True for what a system leaves among a user's files, such as `.DS_Store` and `__MACOSX`."""
     parts = name.lower().split("/")
-    return any(part in _SYSTEM_FILES or (part[:1] == "." and part != "..") for part in parts)
+    return parts[-1].startswith(".") or not _SYSTEM_FILES.isdisjoint(parts)
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def local_file(path: Path, name: str) -> File:
     size = path.stat().st_size if path.exists() else 0
-    return File(clean_name(name), size, partial(path.open, "rb"))
+    return File(clean_name(name), size, partial(_open, path))
 
 
-def folder_files(folder: Path) -> Iterator[File]:
-    """Every file under a folder, through links to other folders too."""
+def folder_files(folder: Path, prefix: str = "") -> Iterator[File]:
+    """Every file under a folder, through links too, named by `prefix` and its path inside."""
     seen = set()
     for place, folders, names in os.walk(folder, followlinks=True):
         here = Path(place)
         seen.add(here.resolve())
         folders[:] = [f for f in folders if not is_clutter(f) and (here / f).resolve() not in seen]
-        inside = here.relative_to(folder)
+        inside = f"{prefix}/{here.relative_to(folder)}"
         yield from (local_file(here / n, f"{inside}/{n}") for n in names if not is_clutter(n))

@@ -39,7 +39,7 @@ LABEL_SUFFIXES = frozenset({".pts", ".occ", *_TABLES})
 _FACE_NUMBER = re.compile(r"_\d{1,9}$")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class LabelledFace:
     name: str
     """The label's file; `file:line` where one file labels many faces."""
@@ -63,16 +63,22 @@ def read_folder(path: Path | str) -> tuple[list[LabelledFace], list[Skipped]]:
 
 
 def read_labels(
-    files: Iterable[File], *, max_labels: int | None = None, max_table_bytes: int | None = None
+    files: Iterable[File],
+    *,
+    max_labels: int | None = None,
+    max_table_bytes: int | None = None,
+    check: Callable[[], None] = lambda: None,
 ) -> tuple[list[LabelledFace], list[Skipped]]:
     """The labelled faces, those of one photo together, and the files that gave none."""
     ordered = sorted(files, key=lambda file: file.name)
     reader = _Reader(ordered, max_labels)
     for file in ordered:
         if file.suffix == ".pts":
+            check()
             reader.read_pts(file)
     for file in ordered:
         if file.suffix in _TABLES:
+            check()
             reader.read_table(file, max_table_bytes)
     for file in ordered:
         if file not in reader.used:

@@ -59,7 +59,8 @@ def failed_share(nmes: Floats) -> float:
 
 def cumulative_curve(nmes: Floats, thresholds: Floats) -> Floats:
     """The share of all faces whose NME is at most each threshold."""
-    return np.searchsorted(np.sort(nmes), thresholds, side="right") * (100 / len(nmes))
+    counts = np.searchsorted(np.sort(nmes), thresholds, side="right")
+    return counts.astype(np.float64) * 100 / len(nmes)
 
 
 def curve_area(nmes: Floats) -> float:

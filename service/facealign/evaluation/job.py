@@ -1,0 +1,73 @@
+"""From files to a report: the one way in, for the service and the command line."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from facealign.evaluation.archives import unpack
+from facealign.evaluation.files import File, Skipped
+from facealign.evaluation.labels import LABEL_SUFFIXES, LabelledFace, read_labels
+from facealign.evaluation.report import Report
+from facealign.evaluation.runner import Runner
+from facealign.evaluation.scoring import Boxes, evaluate
+from facealign.evaluation.stability import (
+    StabilityBoxes,
+    StabilityReport,
+    Subject,
+    measure_stability,
+)
+from facealign.shape.square import Box
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """None is no limit."""
+
+    max_files: int | None = None
+    """After unpacking. It bounds the number of labels too."""
+    max_unpacked_bytes: int | None = None
+    max_table_bytes: int | None = None
+    """Of one XML or CSV file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    runner: Runner
+    files: list[File]
+    skipped: list[Skipped]
+    limits: Limits
+
+    def evaluate(self, boxes: Boxes) -> Report:
+        return evaluate(self.runner, *self._labels(), boxes)
+
+    def stability(self, boxes: StabilityBoxes, seed: int, trials: int) -> StabilityReport:
+        if boxes == "labels":
+            labels, skipped = self._labels()
+            subjects = [Subject(face.name, face.photo, Box.around(face.points)) for face in labels]
+        else:
+            files = sorted(self.files, key=lambda file: file.name)
+            subjects = [Subject(f.name, f) for f in files if f.suffix not in LABEL_SUFFIXES]
+            unused = "The stability test reads labels only with boxes=labels."
+            skipped = self.skipped + [
+                Skipped(file.name, unused) for file in files if file.suffix in LABEL_SUFFIXES
+            ]
+        return measure_stability(self.runner, subjects, skipped, boxes, seed=seed, trials=trials)
+
+    def _labels(self) -> tuple[list[LabelledFace], list[Skipped]]:
+        labels, skipped = read_labels(
+            self.files,
+            max_labels=self.limits.max_files,
+            max_table_bytes=self.limits.max_table_bytes,
+            check=self.runner.check,
+        )
+        return labels, self.skipped + skipped
+
+
+@contextmanager
+def open_job(runner: Runner, given: Sequence[File], limits: Limits) -> Iterator[Job]:
+    """Zips stay open until the block ends, as a report's page reads some photos again."""
+    with ExitStack() as closing:
+        files, skipped = unpack(
+            given, closing, max_files=limits.max_files, max_bytes=limits.max_unpacked_bytes
+        )
+        yield Job(runner, files, skipped, limits)

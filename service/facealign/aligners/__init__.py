@@ -1,1 +1,46 @@
 """Robust fits of the shape model to the responses."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from facealign.aligners.base import Aligner
+from facealign.aligners.btsm import Btsm, BtsmSettings
+from facealign.aligners.ransac import Ransac, RansacSettings
+from facealign.aligners.sparse import Sparse, SparseSettings
+from facealign.errors import DamagedModel
+from facealign.options import AlignerName
+from facealign.shape.pdm import ShapeModel
+
+_MAY_BE_ZERO = frozenset({"hough_pairs", "least_confidence", "refits"})
+
+
+def build_aligners(
+    shape_model: ShapeModel, settings: Mapping[str, Mapping[str, float]]
+) -> dict[AlignerName, Aligner]:
+    """The three aligners. `settings`, a manifest's, override defaults that suit `classic`."""
+    full = complete_settings(settings)
+    return {
+        "ransac": Ransac(shape_model, RansacSettings(**full["ransac"])),
+        "sparse": Sparse(shape_model, SparseSettings(**full["sparse"])),
+        "btsm": Btsm(shape_model, BtsmSettings(**full["btsm"])),
+    }
+
+
+def complete_settings(settings: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, Any]]:
+    """Every setting of every aligner: the given value, in the default's type, or the default."""
+    full = {
+        "ransac": asdict(RansacSettings()),
+        "sparse": asdict(SparseSettings()),
+        "btsm": asdict(BtsmSettings()),
+    }
+    for aligner, given in settings.items():
+        for name, value in given.items():
+            if name not in full.get(aligner, {}):
+                raise DamagedModel(f"The manifest has an unknown setting, {aligner}.{name}.")
+            typed = type(full[aligner][name])(value) if math.isfinite(value) else -1
+            if typed < 0 or (typed == 0 and name not in _MAY_BE_ZERO):
+                raise DamagedModel(f"The manifest's setting {aligner}.{name} cannot be {value}.")
+            full[aligner][name] = typed
+    return full

@@ -1,0 +1,98 @@
+"""The aligner of the poster "Sparse Shape Registration for Occluded Facial Feature Localization".
+
+The observed shape Ŝ, plus a sparse error S_e, is a shape of the model. It minimises
+
+    ½ bᵀΛ⁻¹b · σ² + ½ ‖Ŝ + S_e − Ub − S̄‖² + λ‖W S_e‖₁
+
+where σ², which the poster leaves at 1, is the variance of a visible point.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from facealign.aligners.maps import Maps
+from facealign.aligners.residuals import median_distance, typical_variance
+from facealign.arrays import Floats
+from facealign.responses.base import Fit, Responses
+from facealign.shape.pdm import SIMILARITY_VECTORS, ShapeModel
+from facealign.shape.plane import as_points, as_xy
+
+# A mode whose variance is under this share of σ² would stay near 0 and only shorten the steps.
+_LEAST_MODE = 0.2
+# In radii of the face.
+_CONVERGED = 2e-3
+
+
+@dataclass(frozen=True, slots=True)
+class SparseSettings:
+    noise: float = 0.3
+    """σ², as a share of the maps' typical spread."""
+    threshold: float = 1.0
+    """λ, in deviations of that spread."""
+    confidence_power: float = 1.0
+    """W is the response at the observed point, to this power."""
+    covered_weight: float = 0.5
+    """Further scales W for a covered point."""
+    kernel: float = 0.5
+    """The mean-shift kernel, as a share of the landmark's spread."""
+    shifts: int = 3
+    """Steps of Algorithm 2."""
+    steps: int = 30
+    """Steps of Algorithm 1."""
+    rounds: int = 4
+    """The most rounds of Algorithm 3."""
+
+
+def minimise_sparse_energy(
+    offsets: Floats, modes: Floats, stiffness: Floats, thresholds: Floats, steps: int
+) -> tuple[Floats, Floats]:
+    """Algorithm 1: b and S_e, for `offsets` Ŝ − S̄, orthonormal `modes` U, σ²Λ⁻¹ and λW."""
+    b = offsets @ modes
+    error = np.zeros_like(offsets)
+    # The Hessian in b is the diagonal σ²Λ⁻¹ + I.
+    curvature = stiffness + 1
+    largest = curvature.max()
+    for _ in range(steps):
+        b = b - (curvature * b - (offsets + error) @ modes) / largest
+        # A gradient step of length 1 lands on the gap. The soft threshold then shrinks it by λW;
+        # the poster's line 6 leaves W out.
+        gap = modes @ b - offsets
+        error = gap - np.minimum(np.maximum(gap, -thresholds), thresholds)
+    return b, error
+
+
+class Sparse:
+    def __init__(self, model: ShapeModel, settings: SparseSettings) -> None:
+        self._model, self._settings = model, settings
+
+    def fit(self, responses: Responses) -> Fit:
+        """Algorithm 3: move the points uphill, then explain them as a face and a sparse error."""
+        model, settings = self._model, self._settings
+        maps = Maps(responses, settings.kernel)
+        trust = 1 - (1 - settings.covered_weight) * responses.covered
+        shape = as_points(responses.start)
+        variance = typical_variance(responses, model.pose_of(shape))
+        noise = settings.noise * variance
+        # U keeps the pose vectors, so that the errors do not bias the pose either.
+        kept = max(int((model.variances > _LEAST_MODE * noise).sum()), SIMILARITY_VECTORS)
+        modes, stiffness = model.basis[:, :kept].copy(), noise / model.variances[:kept]
+
+        rounds, moved = 0, np.inf
+        while rounds < settings.rounds and moved > _CONVERGED:
+            observed = shape
+            for _ in range(settings.shifts):  # Algorithm 2.
+                observed = maps.mean_shift(observed)
+            weights = maps.strength_at(observed) ** settings.confidence_power * trust
+            pose = model.pose_of(observed)
+            b, error = minimise_sparse_energy(
+                as_xy(pose.undo(observed) - model.mean).ravel(),
+                modes,
+                stiffness,
+                (settings.threshold * np.sqrt(variance) * weights).repeat(2),
+                settings.steps,
+            )
+            last, shape = shape, pose.apply(model.mean + (modes @ b).view(np.complex128))
+            rounds, moved = rounds + 1, np.abs(shape - last).mean() / abs(pose.turn)
+        inliers = ~error.reshape(-1, 2).any(1) & (responses.covered < 0.5)
+        return Fit(as_xy(shape), inliers, rounds, median_distance(model, responses, shape))

@@ -1,0 +1,81 @@
+"""What the SVM responses say of a fitted shape: visibility, expected error, and face or not.
+
+The paper calls an inlier visible. But a linear detector fires on many a mask's edge and misses
+many a cheek, while cover hides neighbours together. So three small regressions read the responses
+under the shape, each point's own and those around it.
+"""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from facealign.aligners.maps import Maps
+from facealign.arrays import Floats
+from facealign.responses.base import Fit, Responses, Verdict
+from facealign.shape import scheme
+from facealign.shape.pdm import ShapeModel
+from facealign.shape.plane import as_points
+from facealign.shape.square import Square
+
+# In radii of the face.
+_NEIGHBOURHOODS = np.array([0.15, 0.3, 0.6, 10.0])
+_KERNEL = 0.1
+_SHORTEST_ERROR, _LONGEST_ERROR = 1e-3, 0.5
+
+
+def logistic(scores: Floats) -> Floats:
+    chances: Floats = 1 / (1 + np.exp(-scores.clip(-30, 30)))
+    return chances
+
+
+class Clues(NamedTuple):
+    points: Floats
+    """(68, n) For each point."""
+    face: Floats
+    """(m,) For the whole face."""
+
+
+def gather_clues(model: ShapeModel, responses: Responses, fit: Fit) -> Clues:
+    """The inputs of the regressions. They do not depend on which aligner made the fit."""
+    shape = as_points(fit.shape)
+    strength = Maps(responses, _KERNEL).strength_at(shape)
+    own = np.stack([strength, np.log(strength + 0.01) / 4, responses.confidences[:, 0]], 1)
+    upright = model.pose_of(shape).undo(shape)
+    distances = np.abs(upright[:, None] - upright) / _NEIGHBOURHOODS[:, None, None]
+    nearness = np.exp(-0.5 * np.minimum(distances**2, 60))
+    around = nearness @ own / nearness.sum(2, keepdims=True)
+    points = np.hstack([own, *around, np.eye(scheme.COUNT)])
+    quarters = np.sort(own, 0).reshape(4, -1, own.shape[1]).mean(1)
+    regions = [strength[span].mean() for span in scheme.REGIONS.values()]
+    return Clues(points, np.r_[quarters.ravel(), regions, 1])
+
+
+@dataclass(frozen=True, slots=True)
+class Judge:
+    """The weights of the three regressions on the clues."""
+
+    visible: Floats
+    """To the log-odds that a point is uncovered."""
+    error: Floats
+    """To the log of a point's expected error, in sides of the face's square."""
+    face: Floats
+    """To the log-odds of a face."""
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as saved:
+            return cls(*(saved[field.name] for field in fields(cls)))
+
+    def save(self, path: Path) -> None:
+        np.savez(path, visible=self.visible, error=self.error, face=self.face)
+
+    def verdict(self, model: ShapeModel, responses: Responses, fit: Fit) -> Verdict:
+        clues = gather_clues(model, responses, fit)
+        error = np.exp(clues.points @ self.error).clip(_SHORTEST_ERROR, _LONGEST_ERROR)
+        return Verdict(
+            visibility=logistic(clues.points @ self.visible),
+            sigma=error * Square.around(fit.shape).size,
+            score=float(logistic(np.asarray(clues.face @ self.face))),
+        )

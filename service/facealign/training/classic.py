@@ -1,0 +1,84 @@
+"""Training a classic model: the shape model, three levels of SVM detectors and the judge."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from facealign.aligners import build_aligners
+from facealign.errors import BadParameter
+from facealign.evaluation.labels import LabelledFace
+from facealign.responses.judge import Judge
+from facealign.responses.svm import Level, SvmResponder, level_file
+from facealign.shape.pdm import ShapeModel
+from facealign.training.classic_judge import train_judge
+from facealign.training.classic_svm import NEGATIVES, SVM_COST, level_steps, train_level
+from facealign.training.split import held_out
+
+# Coarse to fine: the side of the face's square, and the reach of a search window, in pixels.
+_LEVELS = ((32, 7), (60, 6), (100, 5))
+_LEAST_HELD_OUT = 10
+# The patches of the most views take 1.4 GB.
+_FEWEST_VIEWS, _MOST_VIEWS = 150, 5200
+_FEWEST_TRIALS, _MOST_TRIALS = 60, 1000
+
+
+def train_classic(faces: Sequence[LabelledFace], folder: Path, checkpoints: Path) -> dict[str, Any]:
+    """Write a model's files into `folder`, and return the settings of its training.
+
+    Each level is saved under `checkpoints`, where a later run on the same faces takes it up.
+    """
+    if not faces:
+        raise BadParameter("There are no labelled faces to train on.")
+    fitted = [face for face in faces if not held_out(face.photo_name)]
+    calibration = [face for face in faces if held_out(face.photo_name)]
+    if min(len(fitted), len(calibration)) < _LEAST_HELD_OUT:
+        fitted, calibration = list(faces), list(faces)
+    # Shuffled, so that the views are a fair sample where there are more faces than views.
+    fitted = [fitted[i] for i in np.random.default_rng(0).permutation(len(fitted))]
+    views = min(max(2 * len(fitted), _FEWEST_VIEWS), _MOST_VIEWS)
+    trials = min(max(4 * len(calibration), _FEWEST_TRIALS), _MOST_TRIALS)
+    settings = {
+        "fitted_faces": len(fitted),
+        "calibration_faces": len(calibration),
+        "views": views,
+        "levels": [{"size": size, "reach": reach} for size, reach in _LEVELS],
+        "negatives": NEGATIVES,
+        "svm_cost": SVM_COST,
+    }
+    saved = checkpoints / _fingerprint(fitted, settings)
+    saved.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+
+    shape_model = ShapeModel.train(np.stack([face.points for face in fitted]))
+    shape_model.save(folder / "shape.npz")
+    levels = []
+    for i, (size, reach) in enumerate(_LEVELS):
+        path = saved / level_file(i)
+        if not path.exists():
+            with tqdm(total=level_steps(views), desc=f"Detectors {i + 1}/{len(_LEVELS)}") as bar:
+                level = train_level(fitted, size, reach, views, bar.update)
+            level.save(saved / "unfinished.npz")
+            (saved / "unfinished.npz").replace(path)
+        shutil.copyfile(path, folder / path.name)
+        levels.append(Level.load(path))
+
+    untrained = Judge(np.empty(0), np.empty(0), np.empty(0))
+    responder = SvmResponder(shape_model, levels, untrained)
+    model = shape_model, responder, build_aligners(shape_model, {})["ransac"]
+    with tqdm(total=trials, desc="Calibration") as bar:
+        train_judge(calibration, trials, model, bar.update).save(folder / "judge.npz")
+    return settings
+
+
+def _fingerprint(faces: Sequence[LabelledFace], settings: dict[str, Any]) -> str:
+    """Names the checkpoints, so that those of other photos, labels or settings are never used."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for face in faces:
+        digest.update(face.points.tobytes())
+        digest.update(face.read_photo())
+    return f"classic-{digest.hexdigest()[:16]}"

@@ -1,0 +1,114 @@
+"""Calibrating the classic model's verdicts, on faces with made-up cover and on non-faces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from sklearn.linear_model import GammaRegressor, LogisticRegression
+
+from facealign.aligners.base import Aligner
+from facealign.arrays import Flags, Floats, Pixels
+from facealign.evaluation.labels import LabelledFace
+from facealign.photos.crop import cut
+from facealign.photos.photo import Photo
+from facealign.responses.base import Fit, Look
+from facealign.responses.judge import Clues, Judge, gather_clues
+from facealign.responses.svm import SvmResponder
+from facealign.shape.pdm import ShapeModel
+from facealign.shape.square import Square, transform
+
+_SIDE = 256
+_COVERED_SHARE = 0.7
+
+
+def train_judge(
+    faces: Sequence[LabelledFace],
+    trials: int,
+    model: tuple[ShapeModel, SvmResponder, Aligner],
+    advance: Callable[[], object],
+) -> Judge:
+    """Align `trials` faces and half as many non-faces, and regress what came of them."""
+    random = np.random.default_rng(0)
+    of_points, covered, errors, of_faces, of_others = [], [], [], [], []
+    for i in range(trials):
+        pixels, points = _portrait(faces[i % len(faces)], random)
+        scenery = _scenery(faces[int(random.integers(len(faces)))], random)
+        hidden = np.zeros(len(points), bool)
+        if random.random() < _COVERED_SHARE:
+            pixels, hidden = _cover(pixels, points, scenery, random)
+        square = Square.around(points)
+        shift, growth = random.normal(0, 0.04 * square.size, 2), np.exp(random.normal(0, 0.06))
+        box = Square(square.x + shift[0], square.y + shift[1], square.size * growth)
+        fit, clues = _align(pixels, box, *model)
+        of_points.append(clues.points)
+        covered.append(hidden)
+        errors.append(np.linalg.norm(fit.shape - points, axis=1) / Square.around(fit.shape).size)
+        of_faces.append(clues.face)
+        if i % 2:
+            box = replace(box, size=random.uniform(0.2, 0.7) * _SIDE)
+            of_others.append(_align(scenery, box, *model)[1].face)
+        advance()
+
+    inputs = np.vstack(of_points)
+    visible = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
+    visible.fit(inputs, ~np.concatenate(covered))
+    # Gamma regression predicts the mean error, where least squares on logs would fall short of it.
+    error = GammaRegressor(alpha=1e-5, fit_intercept=False, solver="newton-cholesky")
+    error.fit(inputs, np.concatenate(errors).clip(1e-4))
+    face = LogisticRegression(C=30, fit_intercept=False, solver="newton-cholesky")
+    face.fit(of_faces + of_others, [True] * len(of_faces) + [False] * len(of_others))
+    return Judge(visible.coef_[0], error.coef_, face.coef_[0])
+
+
+def _align(
+    pixels: Pixels, square: Square, model: ShapeModel, responder: SvmResponder, aligner: Aligner
+) -> tuple[Fit, Clues]:
+    photo, look = Photo.open(pixels), Look(square)
+    while True:
+        [responses] = responder.respond(photo, [look])
+        fit = aligner.fit(responses)
+        if (closer := responder.look_again(look, responses, fit)) is None:
+            return fit, gather_clues(model, responses, fit)
+        look = closer
+
+
+def _portrait(face: LabelledFace, random: np.random.Generator) -> tuple[Pixels, Floats]:
+    """The face with its surroundings at a random size, so that small faces are known too."""
+    side = round(_SIDE * min(1, random.uniform(0.3, 2)))
+    matrix = replace(Square.around(face.points), roll=0).crop_to_photo(side, 1.6)
+    points = transform(np.asarray(cv2.invertAffineTransform(matrix), np.float64), face.points)
+    return cut(Photo.open(face.read_photo()), matrix, side, side), points
+
+
+def _scenery(face: LabelledFace, random: np.random.Generator) -> Pixels:
+    """A piece of a photo away from its face, at any angle; or a plain surface with some grain."""
+    photo, own = Photo.open(face.read_photo()), Square.around(face.points)
+    if random.random() < 0.25:
+        grain = random.normal(0, random.uniform(0, 6), (_SIDE, _SIDE, 1))
+        return np.asarray((random.uniform(-40, 255, 3) + grain).clip(0, 255), np.uint8)
+    size = min(own.size, photo.width, photo.height) * random.uniform(0.3, 0.8)
+    places = random.uniform(size / 2, (photo.width - size / 2, photo.height - size / 2), (6, 2))
+    x, y = places[np.linalg.norm(places - (own.x, own.y), axis=1).argmax()]
+    piece = Square(x, y, size, random.uniform(0, 2 * np.pi))
+    return cut(photo, piece.crop_to_photo(_SIDE, 1), _SIDE, _SIDE)
+
+
+def _cover(
+    pixels: Pixels, points: Floats, scenery: Pixels, random: np.random.Generator
+) -> tuple[Pixels, Flags]:
+    """The face behind an oval or a slab of scenery, and the points that this hides."""
+    side = len(pixels)
+    centre = points[random.integers(len(points))] + random.normal(0, 0.03 * side, 2)
+    outline = (
+        centre.tolist(),
+        (random.uniform(0.18, 0.6, 2) * side).tolist(),
+        random.normal(0, 30),
+    )
+    mask = np.zeros((side, side), np.uint8)
+    if random.random() < 0.5:
+        cv2.ellipse(mask, outline, (1,), cv2.FILLED)
+    else:
+        cv2.fillConvexPoly(mask, cv2.boxPoints(outline).round().astype(np.int32), (1,))
+    x, y = points.round().astype(int).clip(0, side - 1).T
+    return np.where(mask[..., None], scenery[:side, :side], pixels), mask[y, x] > 0

@@ -1,5 +1,6 @@
 """The service's settings: each is a `FACEALIGN_*` environment variable."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import (
@@ -13,7 +14,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from facealign.photos.photo import PhotoLimits
+from facealign.photos.limits import PhotoLimits
 
 ENV_PREFIX = "FACEALIGN_"
 
@@ -35,11 +36,11 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True)
 
-    model_store: DirectoryPath | None = None
+    model_store: Path | None = None
     default_model: str = "default"
     store_poll_seconds: PositiveFloat = 2.0
 
-    api_keys: CommaSeparated = Field((), repr=False)
+    api_keys: CommaSeparated = Field(default=(), repr=False)
     cors_origins: CommaSeparated = ()
 
     workers: PositiveInt = 1

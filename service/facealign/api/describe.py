@@ -85,3 +85,22 @@ def _body(intake: Intake) -> dict[str, Any]:
     if not intake.max_files:
         content["application/octet-stream"] = {"schema": _BINARY}
     return {"required": True, "content": content}
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    """Add the keys to a generated document, and drop the errors that FastAPI assumes."""
+    components = document["components"]
+    components["securitySchemes"] = {
+        "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+        "bearer": {"type": "http", "scheme": "bearer"},
+    }
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            if path.startswith("/v1"):
+                operation["security"] = [{}, {"apiKey": []}, {"bearer": []}]
+            responses = operation["responses"]
+            if "422" in responses and MEDIA_TYPE not in responses["422"]["content"]:
+                del responses["422"]
+    return document

@@ -6,8 +6,9 @@ memory: at most one large photo and one evaluation are in progress, however many
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -69,29 +70,36 @@ class Pool:
 
         `job` gets a function to call between photos, which raises once the client has left.
         """
-        left = threading.Event()
+        with self.long_places, watching(request) as stop_if_left:
 
-        def stop_if_left() -> None:
-            if left.is_set():
-                raise ClientDisconnect
+            def start() -> T:
+                stop_if_left()
+                return job(stop_if_left)
 
-        async def watch() -> None:
-            while (await request.receive())["type"] != "http.disconnect":
-                pass
-            left.set()
-
-        def start() -> T:
-            stop_if_left()
-            return job(stop_if_left)
-
-        with self.long_places:
-            watcher = asyncio.create_task(watch())
-            try:
-                return await self._long.run(start)
-            finally:
-                left.set()
-                watcher.cancel()
+            return await self._long.run(start)
 
     def close(self) -> None:
         for lane in (self.ordinary, self.large, self._long):
             lane.close()
+
+
+@contextmanager
+def watching(request: Request) -> Iterator[Callable[[], None]]:
+    """Gives a function for any thread, which raises `ClientDisconnect` once the client has left."""
+    left = threading.Event()
+
+    def stop_if_left() -> None:
+        if left.is_set():
+            raise ClientDisconnect
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        left.set()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield stop_if_left
+    finally:
+        left.set()
+        watcher.cancel()

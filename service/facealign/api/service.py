@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
+from facealign.api.metrics import Metrics
 from facealign.api.pool import Pool
 from facealign.api.scratch import Scratch
 from facealign.settings import Settings
@@ -17,6 +18,7 @@ class Service:
     """It may read the disk, so use it from the pool's threads."""
     pool: Pool
     scratch: Scratch
+    metrics: Metrics
 
 
 def service_of(request: Request) -> Service:

@@ -1,6 +1,7 @@
 """Receiving a request's files on the event loop, within limits, without holding a thread."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from facealign.api.problems import BadUpload, UploadStalled
 from facealign.api.scratch import Spool, Upload
 from facealign.api.service import service_of
+from facealign.api.trace import trace_of
 from facealign.errors import TooManyFiles, UploadTooLarge
 from facealign.settings import ENV_PREFIX
 
@@ -32,6 +34,7 @@ class Intake:
 @asynccontextmanager
 async def receive(request: Request, intake: Intake) -> AsyncIterator[list[Upload]]:
     """The request's files, at least one, in order. They are gone when the block ends."""
+    started = time.perf_counter()
     service = service_of(request)
     settings = service.settings
     max_bytes = getattr(settings, intake.max_bytes)
@@ -42,7 +45,7 @@ async def receive(request: Request, intake: Intake) -> AsyncIterator[list[Upload
         raise BadUpload(f"Send multipart/form-data, with each file in the field {intake.field!r}.")
     max_body = max_bytes + _FRAMING * min(max_files, 1 + max_bytes // 1_000_000) * is_form
     if int(request.headers.get("content-length", 0)) > max_body:
-        raise _too_large(intake, max_bytes)
+        raise too_large(intake, max_bytes)
 
     with closing(Spool(service.scratch)) as spool:
         form = _Form(content_type, intake, max_files, spool) if is_form else None
@@ -52,12 +55,13 @@ async def receive(request: Request, intake: Intake) -> AsyncIterator[list[Upload
             chunk, more = await _next_chunk(request, settings.upload_timeout_seconds)
             received += len(chunk)
             if received > max_body:
-                raise _too_large(intake, max_bytes)
+                raise too_large(intake, max_bytes)
             write(chunk)
         if spool.size > max_bytes:
-            raise _too_large(intake, max_bytes)
+            raise too_large(intake, max_bytes)
         if not received:
             raise BadUpload(f"The request has no body. Send a file in the field {intake.field!r}.")
+        trace_of(request.scope).add("upload", time.perf_counter() - started)
         yield form.finish() if form else [Upload("", spool, 0, spool.size)]
 
 
@@ -74,7 +78,7 @@ async def _next_chunk(request: Request, timeout: float) -> tuple[bytes, bool]:
     return message.get("body", b""), message.get("more_body", False)
 
 
-def _too_large(intake: Intake, limit: int) -> UploadTooLarge:
+def too_large(intake: Intake, limit: int) -> UploadTooLarge:
     setting = ENV_PREFIX + intake.max_bytes.upper()
     return UploadTooLarge(f"The upload is over the limit of {limit:,} bytes ({setting}).")
 

@@ -1,0 +1,55 @@
+"""What is noted about a request on its way, for its headers, its log line and the metrics."""
+
+import os
+import re
+import time
+from dataclasses import dataclass, field
+
+from starlette.types import Scope
+
+_KEY = "facealign.trace"
+_SAFE_ID = re.compile(rb"[\w.:=+/@-]{1,128}")
+
+
+@dataclass(slots=True)
+class Trace:
+    request_id: str
+    started: float = field(default_factory=time.perf_counter)
+    seconds: dict[str, float] = field(default_factory=dict)
+    """By stage: upload, queue, work."""
+    model: str | None = None
+    photos: int = 0
+    faces: int = 0
+    error_code: str | None = None
+
+    def add(self, stage: str, seconds: float) -> None:
+        self.seconds[stage] = self.seconds.get(stage, 0.0) + seconds
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def server_timing(self) -> bytes:
+        stages = (*self.seconds.items(), ("total", self.elapsed()))
+        return ", ".join([f"{name};dur={spent * 1000:.2f}" for name, spent in stages]).encode()
+
+
+def start_trace(scope: Scope) -> Trace:
+    """A caller's own request id is kept if it is safe to repeat in a header and a log."""
+    given = header(scope, b"x-request-id")
+    request_id = given.decode() if _SAFE_ID.fullmatch(given) else os.urandom(16).hex()
+    trace = scope[_KEY] = Trace(request_id)
+    return trace
+
+
+def trace_of(scope: Scope) -> Trace:
+    trace: Trace = scope[_KEY]
+    return trace
+
+
+def header(scope: Scope, name: bytes) -> bytes:
+    """The first value of a request header, or nothing."""
+    headers: list[tuple[bytes, bytes]] = scope["headers"]
+    for key, value in headers:
+        if key == name:
+            return value
+    return b""

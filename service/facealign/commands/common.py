@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import facealign
+from facealign.errors import BadParameter
+from facealign.photos.limits import PhotoLimits
 
 if TYPE_CHECKING:
     from facealign.options import Options
@@ -52,3 +55,16 @@ def options_from(args: argparse.Namespace) -> Options:
     from facealign.options import Options
 
     return Options(aligner=args.aligner, detector=args.detector)
+
+
+def photo_limits() -> PhotoLimits:
+    """The service's own pixel limits: `FACEALIGN_MAX_JPEG_PIXELS` and `FACEALIGN_MAX_PIXELS`."""
+    chosen = {}
+    for field in dataclasses.fields(PhotoLimits):
+        variable = f"FACEALIGN_{field.name.upper()}"
+        if text := os.environ.get(variable):
+            try:
+                chosen[field.name] = int(text)
+            except ValueError:
+                raise BadParameter(f"{variable} is {text!r}, not a whole number.") from None
+    return PhotoLimits(**chosen)

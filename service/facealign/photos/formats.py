@@ -34,7 +34,7 @@ class Format(NamedTuple):
     signature: bytes
     """A regular expression for the start of the file."""
     bytes_per_pixel: int = 0
-    """What its decoder holds at its peak, for the deepest colour that the format has."""
+    """What its decoder may hold beside our own copies, for the deepest colour that it has."""
     pillow: Callable[[io.BytesIO], Image.Image] | None = None
 
 
@@ -42,10 +42,10 @@ JPEG = Format("JPEG", rb"\xff\xd8\xff")
 FORMATS = (
     JPEG,
     Format("PNG", rb"\x89PNG\r\n\x1a\n", 4, PngImagePlugin.PngImageFile),
-    Format("WebP", rb"RIFF....WEBP", 17, WebPImagePlugin.WebPImageFile),
-    Format("AVIF", rb"....ftyp(....)*?avi[fs]", 18, AvifImagePlugin.AvifImageFile),
-    Format("HEIC", rb"....ftyp(....)*?he[iv][cxms]", 24),
-    Format("TIFF", rb"II[*+]\0|MM\0[*+]", 16, TiffImagePlugin.TiffImageFile),
+    Format("WebP", rb"RIFF....WEBP", 14, WebPImagePlugin.WebPImageFile),
+    Format("AVIF", rb"....ftyp(....)*?avi[fs]", 14, AvifImagePlugin.AvifImageFile),
+    Format("HEIC", rb"....ftyp(....)*?he[iv][cxms]", 16),
+    Format("TIFF", rb"II[*+]\0|MM\0[*+]", 12, TiffImagePlugin.TiffImageFile),
     Format("BMP", rb"BM.{13}\0\0\0", 4, BmpImagePlugin.BmpImageFile),
     Format("GIF", rb"GIF8[79]a", 5, GifImagePlugin.GifImageFile),
 )

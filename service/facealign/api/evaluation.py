@@ -1,6 +1,5 @@
 """The routes that score a model on uploaded photos."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from facealign.api import evaluation_schemas as schemas
 from facealign.api.describe import upload_operation
+from facealign.api.jobs import find_model
 from facealign.api.queries import PhotoQuery
 from facealign.api.service import service_of
 from facealign.api.trace import trace_of
@@ -105,7 +105,7 @@ async def _run(request: Request, query: PhotoQuery, answer: Callable[[Job], Resp
     limits = Limits(settings.max_evaluation_files, settings.max_unpacked_bytes, _MAX_TABLE_BYTES)
     # A full queue or a mistyped model is refused before the upload, which may take minutes.
     service.pool.long_places.check()
-    model = await asyncio.to_thread(service.registry.get, query.model)
+    model = await find_model(request, query.model)
     trace_of(request.scope).model = f"{model.name}:{model.version}"
 
     async with receive(request, _INTAKE) as uploads:

@@ -41,6 +41,8 @@ def unpack(
         try:
             stream = closing.enter_context(file.open())
             archive = closing.enter_context(_open_archive(stream, room))
+            if sum(info.compress_size for info in archive.infolist()) > file.size:
+                raise zipfile.BadZipFile("its members claim more bytes than it has")
         except READ_ERRORS as error:
             skipped.append(Skipped(file.name, f"The zip is damaged or cut short: {error}"))
             continue

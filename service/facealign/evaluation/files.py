@@ -1,13 +1,13 @@
 """The files to evaluate, wherever they lie: in a folder, in a zip or in an upload."""
 
 import os
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
+from zipfile import BadZipFile
 
 PHOTO_SUFFIXES = frozenset(
     {"", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"}
@@ -16,7 +16,7 @@ PHOTO_SUFFIXES = frozenset(
 _SYSTEM_FILES = frozenset({"__macosx", ".git", "thumbs.db", "desktop.ini"})
 
 # What `zipfile` raises for a damaged archive or member.
-READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
+READ_ERRORS = (OSError, EOFError, ValueError, OverflowError, RuntimeError, BadZipFile, zlib.error)
 
 
 class Unusable(Exception):

@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +22,15 @@ from facealign.evaluation.files import (
     split_name,
 )
 from facealign.evaluation.formats import pts
-from facealign.evaluation.formats.base import Entry, Label, quoted
+from facealign.evaluation.formats.base import Entry, quoted
 from facealign.evaluation.formats.imglab import parse_imglab
 from facealign.evaluation.formats.table import parse_table
-from facealign.evaluation.matching import Index
+from facealign.evaluation.matching import ANY_KINSHIP, Index, Kinship, fold, namesakes
 from facealign.evaluation.metrics import eye_distance
 
 MAX_FACES_A_PHOTO = 1000
+# Labels in two files that lie this close, as a share of the eye distance, are of one face.
+_SAME_FACE = 0.1
 
 _TABLES: dict[str, Callable[[bytes], Iterator[Entry]]] = {
     ".xml": parse_imglab,
@@ -94,6 +96,13 @@ def _why_unused(file: File) -> str:
     return "By its name, this is no photo and no label (.pts, .occ, .xml, .csv)."
 
 
+def _place(table_folder: str, written: str) -> tuple[str, str]:
+    """The folder and name of a photo that a table refers to."""
+    path = posixpath.normpath(f"./{table_folder}/{clean_name(written.strip())}")
+    folder, _, base = path.rpartition("/")
+    return folder, base
+
+
 class _Reader:
     def __init__(self, files: list[File], max_labels: int | None) -> None:
         self.faces: dict[File, list[LabelledFace]] = defaultdict(list)
@@ -105,6 +114,7 @@ class _Reader:
         self._photos, self._flags = Index(photos), Index(flags)
         # A file with a .pts of its own beside it is never what a .pts in another folder means.
         labelled = {split_name(file.name)[:2] for file in files if file.suffix == ".pts"}
+        self._namesakes = namesakes(labelled)
         labelled |= {(folder, _FACE_NUMBER.sub("", stem)) for folder, stem in labelled}
         self._lone_photos, self._lone_flags = (
             Index(file for file in group if split_name(file.name)[:2] not in labelled)
@@ -115,10 +125,13 @@ class _Reader:
         self._count_label()
         self.used.add(file)
         folder, stem, _ = split_name(file.name)
+        # With train/labels/1.pts and test/labels/1.pts, one 1.jpg must not serve both.
+        kinships = ANY_KINSHIP if fold(stem) not in self._namesakes else ("folder", "parent")
         try:
-            flags = self._flags.beside(folder, stem) or self._lone_flags.nearest(folder, stem)
+            flags = self._flags.beside(folder, stem)
+            flags = flags or self._lone_flags.nearest(folder, stem, kinships)
             self.used.update([flags] if flags else [])
-            photo = self._photo_of_pts(folder, stem)
+            photo = self._photo_of_pts(folder, stem, kinships)
             self.used.add(photo)
             points = pts.parse_pts(file.read(pts.MAX_BYTES))
             self._add(LabelledFace(file.name, photo, points, self._covered(flags)))
@@ -127,54 +140,54 @@ class _Reader:
 
     def read_table(self, file: File, max_bytes: int | None) -> None:
         self.used.add(file)
-        # The faces that other files gave each photo, as (n, 68, 2).
-        earlier: dict[File, Floats] = {}
+        entries = []
         try:
             for entry in _TABLES[file.suffix](file.read(max_bytes)):
                 self._count_label()
-                name = f"{file.name}:{entry.line}"
-                try:
-                    self._add(self._face_of_entry(name, split_name(file.name)[0], entry, earlier))
-                except Unusable as fault:
-                    self.skipped.append(Skipped(name, str(fault)))
+                entries.append(entry)
         except Unusable as fault:
             self.skipped.append(Skipped(file.name, str(fault)))
+        places = [_place(split_name(file.name)[0], entry.photo_name) for entry in entries]
+        repeated = namesakes(places)
+        # The faces that other files gave each photo, as (n, 68, 2).
+        earlier: dict[File, Floats] = {}
+        for entry, (folder, base) in zip(entries, places, strict=True):
+            name = f"{file.name}:{entry.line}"
+            kinships = ANY_KINSHIP if fold(base) not in repeated else ("folder",)
+            try:
+                photo = self._photos.beside(folder, base)
+                photo = photo or self._photos.nearest(folder, base, kinships)
+                self.used.update([photo] if photo else [])
+                self._add(self._face_of_entry(name, entry, photo, earlier))
+            except Unusable as fault:
+                self.skipped.append(Skipped(name, str(fault)))
 
     def _face_of_entry(
-        self, name: str, folder: str, entry: Entry, earlier: dict[File, Floats]
+        self, name: str, entry: Entry, photo: File | None, earlier: dict[File, Floats]
     ) -> LabelledFace:
-        if not isinstance(entry.label, Label):
-            with suppress(Unusable):
-                self.used.add(self._photo_of_entry(folder, entry.photo_name))
-            raise entry.label
-        photo = self._photo_of_entry(folder, entry.photo_name)
-        self.used.add(photo)
+        if isinstance(entry.label, str):
+            raise Unusable(entry.label)
+        if photo is None:
+            advice = " Save the table as UTF-8." * ("\N{REPLACEMENT CHARACTER}" in entry.photo_name)
+            raise Unusable(f"There is no photo named {quoted(entry.photo_name)}.{advice}")
         points, covered = entry.label
         if photo not in earlier:
             shapes = [face.points for face in self.faces[photo]]
             earlier[photo] = np.reshape(shapes, (-1, *points.shape))
         if len(earlier[photo]):
             gaps = np.abs(earlier[photo] - points).mean((1, 2))
-            if gaps.min() < 0.1 * eye_distance(points):
+            if gaps.min() < _SAME_FACE * eye_distance(points):
                 raise Unusable(f"{self.faces[photo][gaps.argmin()].name} labels the same face.")
         return LabelledFace(name, photo, points, covered)
 
-    def _photo_of_pts(self, folder: str, stem: str) -> File:
+    def _photo_of_pts(self, folder: str, stem: str, kinships: tuple[Kinship, ...]) -> File:
         """`photo_1.pts` labels `photo_1.jpg` if there is one, and else a face of `photo.jpg`."""
         stems = dict.fromkeys([stem, _FACE_NUMBER.sub("", stem)])
-        for find in (self._photos.beside, self._lone_photos.nearest):
+        for find in (self._photos.beside, partial(self._lone_photos.nearest, kinships=kinships)):
             for candidate in stems:
                 if photo := find(folder, candidate):
                     return photo
         raise Unusable(f"There is no photo named {' or '.join(map(quoted, stems))}.")
-
-    def _photo_of_entry(self, table_folder: str, written: str) -> File:
-        path = posixpath.normpath(f"./{table_folder}/{clean_name(written.strip())}")
-        folder, _, base = path.rpartition("/")
-        if photo := self._photos.beside(folder, base) or self._photos.nearest(folder, base):
-            return photo
-        advice = " Save the table as UTF-8." if "\N{REPLACEMENT CHARACTER}" in written else ""
-        raise Unusable(f"There is no photo named {quoted(written)}.{advice}")
 
     def _covered(self, flags: File | None) -> Flags | None:
         """Bad flags cost the face only its covered-point figures."""

@@ -1,15 +1,27 @@
 """Which file a label means, when names differ in case, accents or folder."""
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Literal
 
 from facealign.evaluation.files import File, Unusable, split_name
 
+# What a file in another folder may share with the path that a label gives: only its name, the
+# name of its folder too, or that folder's parent.
+Kinship = Literal["name", "folder", "parent"]
+ANY_KINSHIP: tuple[Kinship, ...] = ("name", "folder", "parent")
+
 
 def fold(name: str) -> str:
-    """A name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """A name without the differences of case, accent encoding and kind of space."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def namesakes(places: Iterable[tuple[str, str]]) -> set[str]:
+    """Of these folders and names, the names that stand in several folders, folded."""
+    counts = Counter(name for _, name in {(fold(folder), fold(name)) for folder, name in places})
+    return {name for name, count in counts.items() if count > 1}
 
 
 class Index:
@@ -22,23 +34,23 @@ class Index:
             folder, stem, suffix = split_name(fold(file.name))
             for base in {stem, stem + suffix}:
                 self._beside[folder, base].append(file)
-                for key in _keys(folder, base):
+                for key in _keys(folder, base, ANY_KINSHIP):
                     self._by_tail[key].append(file)
 
     def beside(self, folder: str, base: str) -> File | None:
         """The file of that name in that folder."""
         return _only(self._beside.get((fold(folder), fold(base)), []), base)
 
-    def nearest(self, folder: str, base: str) -> File | None:
+    def nearest(self, folder: str, base: str, kinships: Iterable[Kinship]) -> File | None:
         """The file of that name in another folder, as in `labels/a.pts` for `images/a.jpg`."""
-        found = [self._by_tail.get(key, []) for key in _keys(fold(folder), fold(base))]
+        found = [self._by_tail.get(key, []) for key in _keys(fold(folder), fold(base), kinships)]
         return _only(min(filter(None, found), key=len, default=[]), base)
 
 
-def _keys(folder: str, base: str) -> list[tuple[str, ...]]:
-    """The name alone, in its folder's name, and in its folder's parent."""
+def _keys(folder: str, base: str, kinships: Iterable[Kinship]) -> list[tuple[str, ...]]:
     parent, _, last = folder.rpartition("/")
-    return [(base,), (base, "in", last), (base, "under", parent)]
+    shared = {"name": "", "folder": last, "parent": parent}
+    return [(base, kinship, shared[kinship]) for kinship in kinships]
 
 
 def _only(files: list[File], base: str) -> File | None:

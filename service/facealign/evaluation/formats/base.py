@@ -15,7 +15,12 @@ from facealign.shape import scheme
 
 _MAX_COORDINATE = 1e6
 _MIN_EYE_DISTANCE = 2.0
-_THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
+# Numbers in which the mark may set off the thousands, as in 1,024 or 1.024,5.
+_GROUPED = {
+    ",": re.compile(r"-?[1-9],\d{3}(\.\d*)?"),
+    ".": re.compile(r"-?[1-9]\.\d{3}(,\d*)?"),
+}
+_SPACES = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _FLAGS = {"0": False, "false": False, "1": True, "true": True}
 
 
@@ -31,7 +36,7 @@ class Entry(NamedTuple):
 
     line: int
     photo_name: str
-    label: Label | Unusable
+    label: Label | str
 
 
 def encoding_of(data: bytes) -> str:
@@ -47,8 +52,7 @@ def to_points(cells: Sequence[str]) -> Floats:
     """The shape (68, 2) that x, y, x, y… spell, with a decimal point or a decimal comma."""
     if len(cells) != 2 * scheme.COUNT:
         raise Unusable(f"The label has {len(cells) / 2:g} points; it needs {scheme.COUNT}.")
-    _refuse_thousands(cells)
-    points = np.array([_number(cell) for cell in cells])
+    points = np.array(list(map(_number, _with_decimal_points(cells))))
     if (bad := np.flatnonzero(~(np.abs(points) <= _MAX_COORDINATE))).size:
         place = int(bad[0])
         raise Unusable(
@@ -76,23 +80,31 @@ def to_flags(cells: Sequence[str]) -> Flags:
 def _flag(cell: str) -> bool:
     if (flag := _FLAGS.get(cell.lower())) is not None:
         return flag
-    if (value := _number(cell)) not in (0, 1):
+    if (value := _number(cell.replace(",", "."))) not in (0, 1):
         raise KeyError(cell)
     return value == 1
 
 
 def _number(cell: str) -> float:
     try:
-        return float(cell.replace(",", "."))
+        return float(cell)
     except ValueError:
         return math.nan
 
 
-def _refuse_thousands(cells: Sequence[str]) -> None:
-    """Among whole numbers, `1,024` or `1.024` may be a thousand and more, or about one."""
-    broken = [cell for cell in cells if "," in cell or "." in cell]
-    if broken and all(map(_THOUSANDS.fullmatch, broken)):
+def _with_decimal_points(cells: Sequence[str]) -> Sequence[str]:
+    """The cells of one face, without thousands separators and with `.` as the decimal mark."""
+    joined = "".join(cells)
+    marks = [mark for mark in ",." if mark in joined]
+    grouping = [m for m in marks if all(_GROUPED[m].fullmatch(c) for c in cells if m in c)]
+    if grouping and len(grouping) == len(marks):
+        example = next(cell for cell in cells if grouping[0] in cell)
         raise Unusable(
-            f"{quoted(broken[0])} may hold a thousands separator or a decimal mark. "
+            f"{quoted(example)} may hold a thousands separator or a decimal mark. "
             "Save the numbers without thousands separators."
         )
+    if not grouping and "," not in marks and joined.isascii():
+        return cells
+    decimal_comma = {",": "."} if len(marks) - len(grouping) == 1 else {}
+    table = str.maketrans(decimal_comma | dict.fromkeys([*grouping, *_SPACES], ""))
+    return [cell.translate(table) for cell in cells]

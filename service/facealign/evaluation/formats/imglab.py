@@ -20,6 +20,9 @@ def parse_imglab(data: bytes) -> Iterator[Entry]:
             reader.parser.Parse(data[start : start + _CHUNK], start + _CHUNK > len(data))
         except (expat.ExpatError, LookupError, ValueError) as error:
             raise Unusable(f"The XML cannot be read: {error}.") from None
+        # Expat reads an unfinished tag again with each chunk.
+        if reader.parser.CurrentByteIndex < start - _CHUNK:
+            raise Unusable(f"The XML has a tag or comment of over {_CHUNK:,} bytes.")
         count += len(reader.entries)
         yield from reader.entries
         reader.entries.clear()
@@ -65,7 +68,7 @@ class _Reader:
             try:
                 self.entries.append(Entry(self._line, self._photo, self._label()))
             except Unusable as fault:
-                self.entries.append(Entry(self._line, self._photo, fault.with_traceback(None)))
+                self.entries.append(Entry(self._line, self._photo, str(fault)))
 
     def _label(self) -> Label:
         if self._ignored:

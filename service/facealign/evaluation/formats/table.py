@@ -17,6 +17,7 @@ from facealign.shape import scheme
 _COORDINATES = 2 * scheme.COUNT
 _MAX_ROW_CHARACTERS = 64 * 1024
 _MAX_TITLE_ROWS = 50
+_NUMBERINGS = list(range(scheme.COUNT)), list(range(1, scheme.COUNT + 1))
 
 _WORDS = re.compile(r"[a-z]+|[0-9]{1,4}")
 _FLAG_WORDS = frozenset({"occ", "occluded", "covered"})
@@ -29,7 +30,8 @@ Row = tuple[int, list[str]]
 class _Columns:
     """Where a header puts things. `coordinates` are in the order x, y, x, y…"""
 
-    header: list[str]
+    width: int
+    names: list[int]
     coordinates: list[int]
     flags: list[int]
 
@@ -55,7 +57,7 @@ def parse_table(data: bytes) -> Iterator[Entry]:
         try:
             yield _named_entry(line, row, columns) if columns else _plain_entry(line, row)
         except Unusable as fault:
-            yield Entry(line, _photo_name(row) or "", fault)
+            yield Entry(line, _photo_name(row) or "", str(fault))
     if not count:
         raise Unusable("The table has a header but no rows.")
 
@@ -105,17 +107,19 @@ def _named_columns(header: list[str]) -> _Columns | None:
             return []
         whole = [places for places in found if len(places) >= scheme.COUNT] or found
         numbers = [number for places in whole for number, _ in places]
-        if numbers not in (list(range(scheme.COUNT)), list(range(1, scheme.COUNT + 1))):
+        if len(whole) > 1 or numbers not in _NUMBERINGS:
             raise Unusable(
-                f"The header has {len(numbers)} {min(words)} columns; it needs one for each "
-                f"point, numbered 0 to {scheme.COUNT - 1} or 1 to {scheme.COUNT}."
+                f"The header has {len(numbers)} {min(words)} columns; it needs one series, "
+                f"numbered 0 to {scheme.COUNT - 1} or 1 to {scheme.COUNT}."
             )
         return [column for _, column in whole[0]]
 
     xs, ys = find(frozenset("x")), find(frozenset("y"))
     if not (xs and ys):
         return None
-    return _Columns(header, [*chain.from_iterable(zip(xs, ys, strict=True))], find(_FLAG_WORDS))
+    names = [column for column, title in enumerate(header) if _NAME_WORDS.search(title)]
+    coordinates = [*chain.from_iterable(zip(xs, ys, strict=True))]
+    return _Columns(len(header), names, coordinates, find(_FLAG_WORDS))
 
 
 def _is_plain_header(row: list[str]) -> bool:
@@ -130,11 +134,11 @@ def _photo_name(cells: list[str]) -> str | None:
 
 
 def _named_entry(line: int, row: list[str], columns: _Columns) -> Entry:
-    width = len(columns.header)
+    width = columns.width
     if len(row) > width or len(row) <= max(columns.coordinates):
         raise Unusable(f"The row has {len(row)} cells; the header has {width}.")
     row = row + [""] * (width - len(row))
-    titled = [c for title, c in zip(columns.header, row, strict=True) if _NAME_WORDS.search(title)]
+    titled = [row[column] for column in columns.names]
     name = _photo_name(titled) or _photo_name(row) or (titled or row)[0]
     flags = [row[column] for column in columns.flags]
     points = to_points([row[column] for column in columns.coordinates])

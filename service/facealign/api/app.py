@@ -30,6 +30,7 @@ from facealign.api.problems import (
 )
 from facealign.api.scratch import Scratch
 from facealign.api.service import Service
+from facealign.api.shortcut import Shortcut
 from facealign.api.trace import trace_of
 from facealign.api.warmup import warm_up
 from facealign.errors import FacealignError
@@ -53,7 +54,7 @@ def create_app(settings: Settings) -> ASGIApp:
     service = Service(settings, registry, Pool(settings), scratch, Metrics())
     api = _api()
     api.state.service = service
-    app: ASGIApp = api
+    app: ASGIApp = Shortcut(api, alignment.router, _answer_error)
     if settings.api_keys:
         app = RequireKey(app, settings.api_keys)
     if settings.cors_origins:
@@ -74,6 +75,7 @@ def _api() -> FastAPI:
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         lifespan=_lifespan,
         exception_handlers=dict.fromkeys(
             (FacealignError, HTTPException, ClientDisconnect, Exception), _answer_error
@@ -90,14 +92,13 @@ def _api() -> FastAPI:
 @asynccontextmanager
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     service: Service = api.state.service
-    await warm_up(api, service)
+    await warm_up(Shortcut(api, alignment.router, _answer_error), service)
     gc.freeze()  # What start-up made stays for good, so no collection need walk it again.
     watcher = asyncio.create_task(_follow_store(service))
     try:
         yield
     finally:
         watcher.cancel()
-        service.pool.close()
 
 
 async def _follow_store(service: Service) -> None:

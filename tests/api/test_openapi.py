@@ -1,0 +1,91 @@
+"""The OpenAPI document and the manual say what the service does."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import facealign.api.problems  # noqa: F401  (defines the HTTP errors)
+from facealign.errors import FacealignError
+from facealign.settings import ENV_PREFIX, Settings
+
+ROOT = Path(__file__).parents[2]
+DOCUMENT = ROOT / "openapi" / "openapi.json"
+API_PAGE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+OPERATIONS_PAGE = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
+TOOLS = Path(sys.executable).parent
+RUNNERS = {"sh": ["sh", "-e"], "python": [sys.executable], "js": ["node", "--input-type=module"]}
+EXAMPLES = re.findall(rf"```({'|'.join(RUNNERS)})\n(.*?)```", API_PAGE, re.DOTALL)
+
+GENERATED_CLIENT = """
+import sys
+from facealign_client import Client
+from facealign_client.api.alignment import align
+from facealign_client.models import AlignBody
+from facealign_client.types import File
+
+with Client(base_url=sys.argv[1]) as client, open("photo.jpg", "rb") as photo:
+    answer = align.sync(client=client, body=AlignBody(image=File(photo, "photo.jpg")), max_faces=1)
+print(len(answer.faces[0].landmarks), answer.faces[0].regions.mouth.visible)
+"""
+
+
+def run(command, folder, **options):
+    ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return ended.stdout
+
+
+@pytest.fixture
+def folder(tmp_path, portrait_jpeg):
+    for name in ("photo.jpg", "other.jpg"):
+        (tmp_path / name).write_bytes(portrait_jpeg)
+    return tmp_path
+
+
+def test_the_committed_document_is_current(client):
+    committed = json.loads(DOCUMENT.read_text(encoding="utf-8"))
+    assert client.get("/openapi.json").json() == committed, "Run `python openapi/generate.py`."
+
+
+def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(server, tmp_path):
+    checks = (
+        "not_a_server_error,status_code_conformance,content_type_conformance,"
+        "response_headers_conformance,response_schema_conformance"
+    )
+    options = ["--checks", checks, "--phases", "fuzzing", "--max-examples", "10", "--seed", "1"]
+    output = run([TOOLS / "schemathesis", "run", f"{server.url}/openapi.json", *options], tmp_path)
+    assert re.search(r"Tested: [1-9]", output)
+
+
+def test_a_generated_client_aligns_a_photo(server, folder):
+    (folder / "config.json").write_text('{"post_hooks": []}')
+    options = ["--meta", "none", "--config", "config.json"]
+    run([TOOLS / "openapi-python-client", "generate", "--path", DOCUMENT, *options], folder)
+    assert run([sys.executable, "-c", GENERATED_CLIENT, server.url], folder) == "68 True\n"
+
+
+@pytest.mark.parametrize(("language", "code"), EXAMPLES, ids=[kind for kind, _ in EXAMPLES])
+def test_the_manuals_examples_run(server, folder, language, code):
+    if not shutil.which(RUNNERS[language][0]):
+        pytest.skip(f"{RUNNERS[language][0]} is not on PATH")
+    before = set(folder.iterdir())
+    code = code.replace("http://localhost:8000", server.url)
+    output = run(RUNNERS[language], folder, input=code, env=os.environ | {"API_KEY": "unused"})
+    pictures = [path.read_bytes()[:3] for path in set(folder.iterdir()) - before]
+    assert set(pictures) <= {b"\xff\xd8\xff", b"\x89PN"}
+    assert pictures or re.search(r'"faces_detected":1|^68 points', output)
+
+
+def test_the_manual_lists_every_error_code_setting_and_metric(client):
+    for error in FacealignError.__subclasses__():
+        assert f"| {error.status} | `{error.code}` |" in API_PAGE
+    for name in Settings.model_fields:
+        assert f"| `{ENV_PREFIX}{name.upper()}` |" in OPERATIONS_PAGE
+    for name in re.findall(r"# TYPE (\w+)(?<!_created) ", client.get("/metrics").text):
+        assert f"| `{name}` |" in OPERATIONS_PAGE

@@ -1,7 +1,8 @@
 """From a stored version to a model that aligns: the one place that fills the three seams."""
 
-import threading
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 
 from facealign.aligners import build_aligners
 from facealign.detection.base import Detection, Detector, DetectorName
@@ -50,43 +51,34 @@ def _responder(stored: StoredModel) -> Responder:
 
 def _detectors(stored: StoredModel) -> dict[DetectorName, Detector]:
     viola_jones = ViolaJones()
-    neural = _neural(stored) if stored.manifest.kind == "neural" else _Lazy(_bundled_neural)
+    if stored.manifest.kind == "neural":
+        return {"viola_jones": viola_jones, **_neural_detectors(stored, viola_jones)}
+
+    # A classic model has no network, and borrows the bundled one when it is asked for.
+    @cache
+    def borrowed() -> dict[DetectorName, Detector]:
+        bundled = Catalogue().resolve("default")
+        bundled.verify()
+        return _neural_detectors(bundled, viola_jones)
+
     return {
         "viola_jones": viola_jones,
-        "neural": neural,
-        "auto": _Lazy(lambda: _auto(neural, viola_jones)),
+        "neural": _Lazy(lambda: borrowed()["neural"]),
+        "auto": _Lazy(lambda: borrowed()["auto"]),
     }
 
 
-def _neural(stored: StoredModel) -> Detector:
+def _neural_detectors(stored: StoredModel, viola_jones: Detector) -> dict[DetectorName, Detector]:
+    from facealign.detection.auto import AutoDetector
     from facealign.detection.neural import NeuralDetector
 
-    return NeuralDetector.load(stored.folder)
+    neural = NeuralDetector.load(stored.folder)
+    return {"neural": neural, "auto": AutoDetector(neural, viola_jones)}
 
 
-def _bundled_neural() -> Detector:
-    """A classic model has no network, and borrows this one when it is asked for."""
-    stored = Catalogue().resolve("default")
-    stored.verify()
-    return _neural(stored)
-
-
-def _auto(neural: Detector, viola_jones: Detector) -> Detector:
-    from facealign.detection.auto import AutoDetector
-
-    return AutoDetector(neural, viola_jones)
-
-
+@dataclass(frozen=True)
 class _Lazy:
-    """A detector that is built when it is first used."""
-
-    def __init__(self, build: Callable[[], Detector]) -> None:
-        self._build = build
-        self._detector: Detector | None = None
-        self._building = threading.Lock()
+    detector: Callable[[], Detector]
 
     def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        with self._building:
-            if self._detector is None:
-                self._detector = self._build()
-        return self._detector.detect(photo, min_face_size)
+        return self.detector().detect(photo, min_face_size)

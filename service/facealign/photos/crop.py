@@ -1,6 +1,7 @@
 """Cutting a turned, scaled piece out of a photo, for serving and training alike."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -8,15 +9,30 @@ import numpy as np
 from facealign.arrays import Floats, Pixels
 from facealign.photos.photo import Photo
 
+# A crop may be enlarged this little from a coarser view, which is quicker to decode.
+_LEAST_DETAIL = 0.85
+
 
 def cut(photo: Photo, crop_to_photo: Floats, width: int, height: int) -> Pixels:
     """The RGB crop (height, width, 3) that the (2, 3) similarity maps into the photo.
 
     Black lies beyond the photo's edge.
     """
-    step = math.hypot(crop_to_photo[0, 0], crop_to_photo[1, 0])
-    view = photo.view(1 / step)
+    view = photo.view(_scale(crop_to_photo))
     matrix = view.from_photo[:, :2] @ crop_to_photo
     matrix[:, 2] += view.from_photo[:, 2]
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return np.asarray(cv2.warpAffine(view.pixels, matrix, (width, height), flags=flags), np.uint8)
+
+
+def cut_all(photo: Photo, crops_to_photo: Sequence[Floats], side: int) -> Pixels:
+    """Square crops (n, side, side, 3)."""
+    if len(crops_to_photo) == 1:
+        return cut(photo, crops_to_photo[0], side, side)[None]
+    # The finest view first: the others then come from it, without decoding again.
+    photo.view(max(map(_scale, crops_to_photo)))
+    return np.stack([cut(photo, matrix, side, side) for matrix in crops_to_photo])
+
+
+def _scale(crop_to_photo: Floats) -> float:
+    return _LEAST_DETAIL / math.hypot(crop_to_photo[0, 0], crop_to_photo[1, 0])

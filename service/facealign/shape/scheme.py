@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facealign.arrays import Indices
+from facealign.arrays import Floats, Indices
 
 NAME = "ibug68"
 COUNT = 68
@@ -63,3 +63,24 @@ MIRROR: Indices = np.r_[
     16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,
     54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1,
 ]  # fmt: skip
+
+
+def _head() -> Floats:
+    half = np.array([
+        (-50, -26, 43), (-50, -13, 42), (-48, 0, 41), (-45, 13, 40), (-40, 25, 35), (-33, 35, 27),
+        (-23, 44, 17), (-12, 51, 7), (0, 53, 4), (-41, -35, 7), (-34, -41, -1), (-26, -42, -9),
+        (-16, -41, -14), (-8, -37, -18), (0, -27, -18), (0, -19, -23), (0, -10, -29), (0, -2, -34),
+        (-10, 4, -18), (-5, 6, -21), (0, 7, -22), (-31, -26, 1), (-25, -29, -3), (-19, -29, -4),
+        (-13, -25, -4), (-19, -24, -4), (-26, -24, -2), (-20, 19, 1), (-12, 17, -10), (-5, 15, -17),
+        (0, 16, -18), (13, 26, -6), (6, 29, -11), (0, 30, -12), (-17, 20, 0), (-5, 19, -15),
+        (0, 20, -16), (5, 23, -12), (0, 24, -13),
+    ]) / 100  # fmt: skip
+    listed = np.flatnonzero(np.arange(COUNT) <= MIRROR)
+    head = np.empty((COUNT, 3))
+    head[listed], head[MIRROR[listed]] = half, half * (-1, 1, 1)
+    return head
+
+
+# (68, 3) An average head, one jaw wide: x to the photo's right, y down, z away from the camera.
+# The proportions come from a rigid factorisation of the 300-W labels.
+HEAD = _head()

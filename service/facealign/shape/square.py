@@ -89,9 +89,7 @@ class Square:
         """The (2, 3) map to the photo from a crop, `side` px wide, of `margin` times the square."""
         step = cmath.rect(self.size * margin / side, self.roll)
         origin = complex(self.x, self.y) - step * complex(side - 1, side - 1) / 2
-        return np.array(
-            [[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]]
-        )
+        return np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
 
 
 def transform(matrix: Floats, points: Floats) -> Floats:

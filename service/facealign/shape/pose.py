@@ -1,0 +1,48 @@
+"""The head's pose, from the scaled orthographic camera that best maps an average head to it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from facealign.arrays import Floats
+from facealign.shape import scheme
+
+
+class Pose(NamedTuple):
+    """Degrees. Positive: the nose toward the photo's right; the nose up; the head clockwise."""
+
+    yaw: float
+    pitch: float
+    roll: float
+
+
+def _camera_solver() -> Floats:
+    """(3, 68) Takes landmarks to the least-squares camera. The mouth moves, so it counts less."""
+    weights = np.ones(scheme.COUNT)
+    weights[scheme.REGIONS["mouth"]] = 0.5
+    design = np.c_[scheme.HEAD, np.ones(scheme.COUNT)] * weights[:, None]
+    solver: Floats = np.linalg.pinv(design)[:3] * weights
+    return solver
+
+
+_SOLVER = _camera_solver()
+_SIDE = np.sign(scheme.HEAD[:, 0])
+# The yaw at which a point passes out of sight: 35° for the far jaw, never for the midline.
+_LAST_YAW = 90 - 110 * np.abs(scheme.HEAD[:, 0])
+_FADE = 6.0
+
+
+def head_pose(points: Floats) -> Pose:
+    """The pose of landmarks (68, 2): pitch first, then yaw, then roll about the camera's axis."""
+    left, _, right = np.linalg.svd((_SOLVER @ points).T, full_matrices=False)
+    (xx, xy, xz), (yx, yy, yz) = (left @ right).tolist()
+    zx, zy, zz = xy * yz - xz * yy, xz * yx - xx * yz, xx * yy - xy * yx
+    yaw, pitch = math.atan2(zx, math.hypot(xx, yx)), math.atan2(-zy, zz)
+    return Pose(math.degrees(yaw), math.degrees(pitch), math.degrees(math.atan2(yx, xx)))
+
+
+def facing(pose: Pose) -> Floats:
+    """(68,) The probability that the head has not turned each point away."""
+    turned: Floats = 0.5 + 0.5 * np.tanh((_LAST_YAW - _SIDE * pose.yaw) / _FADE)
+    return turned

@@ -1,0 +1,1 @@
+"""Training of the landmark network and the face detector."""

@@ -1,0 +1,41 @@
+"""Covers the faces of whole photos, to make validation data."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from facealign.arrays import Flags, Pixels
+from facealign.evaluation.labels import LabelledFace
+from facealign.photos.photo import Photo
+from facealign.shape.square import Square
+from facealign.training.neural.corpus import face_tile, to_face_frame
+from facealign.training.neural.occlusion import Occluder
+from facealign.training.neural.sprites import Sprite, draw_sprites
+from facealign.training.neural.tensors import skin_colour
+
+_LEAST_COVERED, _MOST_COVERED = 8, 45
+
+
+def covered_copies(
+    faces: Sequence[LabelledFace], cutouts: Sequence[Sprite], seed: int = 1
+) -> Iterator[tuple[Pixels, Flags]]:
+    """Each face's photo with something pasted on the face, and the points that it covers."""
+    occluder = Occluder(draw_sprites(np.random.default_rng(seed), 40), cutouts, torch.device("cpu"))
+    torch.manual_seed(seed)
+    for face in faces:
+        photo = Photo.open(face.read_photo())
+        tile = face_tile(photo, face.points, None, 1)
+        picture = torch.tensor(tile.pixels).permute(2, 0, 1)[None] / 255
+        points = torch.tensor(tile.points).float()[None]
+        covered = torch.zeros(1)
+        while not _LEAST_COVERED <= covered.sum() <= _MOST_COVERED:
+            layers = occluder.layers(points, skin_colour(picture), picture[..., :48, :48], 1)
+            covered = torch.stack([layer.hides(points) for layer in layers]).any(0)
+        pixels = photo.view(1).pixels / np.float32(255)
+        grid = np.indices(pixels.shape[:2], float).transpose(1, 2, 0)[..., ::-1]
+        places = torch.tensor(to_face_frame(Square.around(face.points), grid)).float()[None]
+        for layer in layers:
+            rgba = layer.at(places)[0].permute(1, 2, 0).numpy()
+            pixels = rgba[..., :3] + pixels * (1 - rgba[..., 3:])
+        yield (pixels * 255).round().astype(np.uint8), covered[0].numpy()

@@ -1,0 +1,144 @@
+"""The stages of training a neural model. Each keeps its result, so a second run resumes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from facealign.arrays import Floats
+from facealign.detection import neural as detection
+from facealign.evaluation.labels import LabelledFace
+from facealign.responses import neural as responses
+from facealign.responses.crop import SIDE
+from facealign.shape.pdm import ShapeModel
+from facealign.shape.square import Square
+from facealign.training.neural import distil, teacher
+from facealign.training.neural.calibration import calibrate
+from facealign.training.neural.corpus import Scene, Tile, background_tiles, empty_tile
+from facealign.training.neural.detector_task import DetectorTask
+from facealign.training.neural.export import export_detector, export_landmarks
+from facealign.training.neural.landmark_task import LandmarkTask
+from facealign.training.neural.lookalikes import find_lookalikes
+from facealign.training.neural.loop import best_device, fit
+from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork
+from facealign.training.neural.occlusion import Occluder
+from facealign.training.neural.render import Renderer
+from facealign.training.neural.sources import Sources
+from facealign.training.neural.sprites import draw_sprites
+
+_MOST_LOOKALIKES = 12_000
+ALIGNER_SETTINGS: dict[str, dict[str, float]] = {}
+"""What suits the network's peaks, by `benchmarks/tune_aligners.py`."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Seconds of training for each network."""
+
+    teacher: float
+    detector: float
+    landmarks: float
+
+
+class Recipe:
+    def __init__(
+        self, sources: Sources, budget: Budget, checkpoints: Path, backbone: str | None = None
+    ) -> None:
+        """`backbone` names a pretrained DINOv2 to make a teacher of; None trains without one."""
+        self._sources, self._budget, self._backbone = sources, budget, backbone
+        self._checkpoints = checkpoints
+        self._device = best_device()
+        # A CPU gains nothing from a large batch, and more from frequent steps.
+        self._batch = 8 if self._device.type == "cuda" else 1
+        self._rng = np.random.default_rng(0)
+        torch.manual_seed(0)
+
+    def train(self, folder: Path, validation: Sequence[LabelledFace]) -> dict[str, Any]:
+        """Write a model's files into `folder`, and return the settings of its training."""
+        detector_steps = self.train_detector(folder)
+        landmark_steps = self.train_landmarks(folder)
+        shapes = [tile.points for tile in self.data[0] if tile.points is not None]
+        ShapeModel.train(np.stack(shapes)).save(folder / "shape.npz")
+        calibrate(folder, validation, self._sources.cutouts(validation=True)).save(folder)
+        return {
+            "labelled_faces": len(self._sources.faces),
+            "model_labelled_faces": len(shapes) - len(self._sources.faces),
+            "scenes": len(self._scenes),
+            "teacher": self._backbone,
+            "seconds": asdict(self._budget),
+            "steps": {"detector": detector_steps, "landmarks": landmark_steps},
+        }
+
+    def train_detector(self, folder: Path) -> int:
+        """Write the detector, and return the steps that it was trained for."""
+        tiles, scenes = self.data
+        task = DetectorTask(self._renderer(tiles), scenes, 2 * self._batch)
+        network = DetectorNetwork()
+        steps = fit(network, task, self._budget.detector, 6e-3, self._checkpoints / "detector.pt")
+        export_detector(network, folder / detection.NETWORK_FILE)
+        return steps
+
+    def train_landmarks(self, folder: Path) -> int:
+        """Write the landmark network. It also learns to refuse the detector's mistakes."""
+        tiles, scenes = self.data
+
+        def search() -> dict[str, Floats]:
+            found = find_lookalikes(detection.NeuralDetector.load(folder), scenes)
+            return {"squares": np.reshape(list(islice(found, _MOST_LOOKALIKES)), (-1, 5))}
+
+        lookalikes = [
+            empty_tile(scenes[int(index)].photo, Square(*square))
+            for index, *square in self._kept("lookalikes", search)["squares"].tolist()
+        ]
+        task = LandmarkTask(self._renderer(tiles + lookalikes), SIDE, 20 * self._batch, 2)
+        network = LandmarkNetwork()
+        steps = fit(network, task, self._budget.landmarks, 4e-3, self._checkpoints / "landmarks.pt")
+        export_landmarks(network, folder / responses.NETWORK_FILE)
+        return steps
+
+    @cached_property
+    def data(self) -> tuple[list[Tile], list[Scene]]:
+        """The faces' tiles and the scenes, with the teacher's labels if there is one."""
+        tiles, scenes = self._sources.face_tiles(), self._scenes
+        backbone = self._backbone
+        if backbone is None:
+            return tiles, scenes
+        unlabelled = self._sources.unlabelled_photos()
+
+        def teach() -> dict[str, Floats]:
+            network = teacher.Teacher(backbone)
+            task = LandmarkTask(self._renderer(tiles), teacher.SIDE, 12 * self._batch, 1)
+            fit(network, task, self._budget.teacher, 8e-4, self._checkpoints / "teacher.pt")
+            return asdict(teacher.label(network, *distil.questions(tiles, unlabelled, scenes)))
+
+        labels = teacher.ModelLabels(**self._kept("model_labels", teach))
+        return distil.with_answers(tiles, unlabelled, scenes, labels)
+
+    def _kept(self, name: str, work: Callable[[], dict[str, Floats]]) -> dict[str, Floats]:
+        """The result of `work`, which an earlier run may have done."""
+        path = self._checkpoints / f"{name}.npz"
+        if not path.exists():
+            np.savez(path.with_stem("partial"), allow_pickle=False, **work())
+            path.with_stem("partial").replace(path)
+        with np.load(path) as arrays:
+            return dict(arrays)
+
+    @cached_property
+    def _scenes(self) -> list[Scene]:
+        return self._sources.whole_scenes()
+
+    @cached_property
+    def _backgrounds(self) -> list[Tile]:
+        return background_tiles(self._scenes, min(4 * len(self._scenes) + 50, 4000), self._rng)
+
+    @cached_property
+    def _occluder(self) -> Occluder:
+        return Occluder(draw_sprites(self._rng), self._sources.cutouts(), self._device)
+
+    def _renderer(self, tiles: list[Tile]) -> Renderer:
+        return Renderer(tiles + self._backgrounds, self._occluder, self._device)

@@ -1,0 +1,165 @@
+"""Things to paste over faces: drawn ones, and the user's cut-outs."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from facealign.arrays import Floats, Pixels
+
+SIDE = 128
+_DRAWN_OF_EACH_KIND = 300
+_Y, _X = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j]
+
+
+class Kind(IntEnum):
+    """Decides where a sprite goes. Clear glasses cover nothing."""
+
+    SUNGLASSES = 0
+    CLEAR_GLASSES = 1
+    MASK = 2
+    SCARF = 3
+    HAND = 4
+    THING = 5
+
+
+_KINDS_OF_FOLDER = {
+    "sunglasses": [Kind.SUNGLASSES],
+    "masks": [Kind.MASK],
+    "cloth": [Kind.SCARF, Kind.THING],
+    "hands": [Kind.HAND],
+}
+
+
+@dataclass(frozen=True)
+class Sprite:
+    pixels: Pixels
+    """(SIDE, SIDE, 4) RGBA, stretched to a square."""
+    aspect: float
+    """Height over width before the stretch."""
+    kind: Kind
+
+
+def read_cutouts(paths: Iterable[Path]) -> list[Sprite]:
+    """Sprites from transparent pictures. The name of a picture's folder gives its kind."""
+    sprites = []
+    for path in paths:
+        with Image.open(path) as opened:
+            picture = opened.convert("RGBA")
+        picture = picture.crop(picture.getbbox())
+        pixels = np.asarray(picture.resize((SIDE, SIDE)))
+        for kind in _KINDS_OF_FOLDER.get(path.parent.name, [Kind.THING]):
+            sprites.append(Sprite(pixels, picture.height / picture.width, kind))
+    return sprites
+
+
+def draw_sprites(rng: np.random.Generator, count: int = _DRAWN_OF_EACH_KIND) -> list[Sprite]:
+    """`count` made-up sprites of each kind."""
+    painters: dict[Kind, Callable[[np.random.Generator], tuple[Floats, Floats, float]]] = {
+        Kind.SUNGLASSES: lambda rng: _glasses(rng, dark=True),
+        Kind.CLEAR_GLASSES: lambda rng: _glasses(rng, dark=False),
+        Kind.MASK: _mask,
+        Kind.SCARF: _scarf,
+        Kind.HAND: _hand,
+        Kind.THING: _thing,
+    }
+    sprites = []
+    for kind, paint in painters.items():
+        for _ in range(count):
+            colour, alpha, aspect = paint(rng)
+            rgba = np.dstack([colour, alpha]).clip(0, 1) * 255
+            sprites.append(Sprite(rgba.astype(np.uint8), aspect, kind))
+    return sprites
+
+
+def _noise(rng: np.random.Generator, columns: int, rows: int) -> Floats:
+    coarse = rng.normal(size=(rows, columns))
+    return np.asarray(cv2.resize(coarse, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC), np.float64)
+
+
+def _inside(depth: Floats) -> Floats:
+    """An anti-aliased alpha that is 1 where `depth` is positive."""
+    return np.clip(depth * SIDE / 3 + 0.5, 0, 1)
+
+
+def _colour(rng: np.random.Generator) -> Floats:
+    grey = rng.beta(0.6, 0.6)
+    return np.asarray(grey + rng.uniform() ** 2 * (rng.uniform(size=3) - grey))
+
+
+def _fabric(rng: np.random.Generator) -> Floats:
+    """(SIDE, SIDE, 3) Plain, striped, checked or spotted, with folds."""
+    angle, pitch = rng.uniform(0, np.pi), rng.uniform(6, 45)
+    along = (_X * np.cos(angle) + _Y * np.sin(angle) + 0.04 * _noise(rng, 4, 4)) * pitch
+    across = (_Y * np.cos(angle) - _X * np.sin(angle)) * pitch
+    spots = _noise(rng, *rng.integers(4, 30, 2))
+    patterns = [np.sin(along), np.sin(along) * np.sin(across), spots, -np.ones_like(_X)]
+    pattern = _inside(patterns[rng.choice(4, p=[0.12, 0.08, 0.2, 0.6])] / 8)[..., None]
+    shade = 0.1 * _noise(rng, 3, 3) + rng.uniform(0, 0.15) * _noise(
+        rng, 3, int(rng.integers(4, 20))
+    )
+    grain = rng.uniform(0, 0.2) ** 2 * _noise(rng, 64, 64)
+    cloth = _colour(rng) * (1 - pattern) + _colour(rng) * pattern
+    return np.asarray(cloth * (1 + shade[..., None]) + grain[..., None])
+
+
+def _glasses(rng: np.random.Generator, *, dark: bool) -> tuple[Floats, Floats, float]:
+    power, width = rng.uniform(2, 5), rng.uniform(0.38, 0.46)
+    x = (np.abs(_X) - 0.51 + rng.uniform(0, 0.08) * _Y) / width
+    depth = 1 - (np.abs(x) ** power + np.abs(_Y / 0.95) ** power) ** (1 / power)
+    lens = _inside(depth / 2)
+    rim = lens * _inside((rng.uniform(0.03, 0.2) - depth) / 2)
+    bar = _inside(rng.uniform(0.04, 0.14) - np.abs(_Y + rng.uniform(0.2, 0.5))) * (1 - lens)
+    frame = np.maximum(rim, bar)
+    glare = np.clip(_noise(rng, *rng.integers(4, 14, 2)) - rng.uniform(0.8, 2.5), 0, 1)
+    opacity: float | Floats
+    if dark:
+        tint = _colour(rng) * rng.uniform() ** 3 * (1 + rng.uniform(0, 0.6) * _Y[..., None])
+        glass, opacity = tint + glare[..., None] * rng.uniform(), rng.uniform(0.8, 1.3)
+    else:
+        glass, opacity = np.ones((SIDE, SIDE, 3)), rng.uniform(0, 0.12) + 0.6 * glare
+    colour = glass + (_colour(rng) * rng.uniform() - glass) * frame[..., None]
+    return colour, np.maximum(frame, lens * opacity), rng.uniform(0.28, 0.42)
+
+
+def _mask(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
+    top = -1 + rng.uniform(0.05, 0.55) * np.abs(_X) ** rng.uniform(1, 2)
+    bottom = 1 - rng.uniform(0.3, 1) * np.abs(_X) ** rng.uniform(2, 4)
+    colour = _fabric(rng)
+    if rng.uniform() < 0.4:
+        pleats = 1 + rng.uniform(0, 0.15) * ((_Y + 0.2 * _X**2) * rng.uniform(2, 4) % 1 - 0.5)
+        surgical = rng.uniform(0.75, 0.95) - rng.uniform() * np.array([0.4, 0.12, 0])
+        colour = surgical * (pleats + 0.04 * _noise(rng, 4, 5) - 0.15 * _X**2)[..., None]
+    return colour, _inside(np.minimum(_Y - top, bottom - _Y)), 0.75
+
+
+def _scarf(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
+    top = -0.95 + rng.uniform(-0.05, 0.4) * _X**2 + 0.03 * _noise(rng, 6, 2)
+    sides = 0.93 + 0.04 * _noise(rng, 2, 5) - np.abs(_X)
+    return _fabric(rng), _inside(np.minimum(_Y - top, sides)), 0.7
+
+
+def _hand(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
+    """A palm and fingers, shaded as round."""
+    depth = 0.2 * (1 - np.hypot((_X - 0.55) / 0.6, _Y / 0.7))
+    fan = rng.uniform(0, 0.3)
+    for finger in np.linspace(-0.45, 0.45, 4):
+        beyond = np.maximum(rng.uniform(-0.85, -0.1) - _X, 0) + np.maximum(_X - 0.4, 0)
+        aside = _Y - finger * (1 + fan * (0.4 - _X) * 2)
+        depth = np.maximum(depth, 0.15 - np.hypot(beyond / 0.6, aside))
+    skin = np.array([0.9, 0.68, 0.56]) ** rng.uniform(0.6, 1.6) * rng.uniform(0.4, 1)
+    shade = 0.6 + 0.4 * np.sqrt(np.clip(depth / 0.12, 0, 1)) + 0.04 * _noise(rng, 12, 6)
+    return skin * shade[..., None], _inside(depth), 0.6
+
+
+def _thing(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
+    """A rectangle, an ellipse or a blob."""
+    power = rng.choice([1.2, 2, 4, 40])
+    reach = (np.abs(_X) ** power + np.abs(_Y) ** power) ** (1 / power)
+    ragged = rng.choice([0, 0.2]) * np.abs(_noise(rng, *rng.integers(3, 9, 2)))
+    colour = _fabric(rng) if rng.uniform() < 0.75 else np.ones((SIDE, SIDE, 1)) * _colour(rng)
+    return colour, _inside(1 - reach - ragged), rng.uniform(0.2, 1)

@@ -74,11 +74,15 @@ def test_a_users_version_of_a_bundled_name_follows_it_and_rolls_back_to_it(tmp_p
     assert catalogue.resolve("default") == bundled
 
 
-def test_a_users_version_hides_a_bundled_one_of_the_same_number(tmp_path):
+def test_a_users_version_with_a_bundled_number_is_current_only_once_promoted(tmp_path):
     bundled = Catalogue().resolve("classic")
     folder = tmp_path / "classic" / bundled.folder.name
     shutil.copytree(bundled.folder, folder)
-    assert Catalogue(tmp_path).resolve(bundled.ref).folder == folder
+    catalogue = Catalogue(tmp_path)
+    assert catalogue.resolve(bundled.ref).folder == folder
+    assert catalogue.resolve("classic") == bundled
+    promote(tmp_path, bundled.ref)
+    assert catalogue.resolve("classic").folder == folder
 
 
 def test_writers_at_the_same_time_each_get_a_version(tmp_path):

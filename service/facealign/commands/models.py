@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,9 +61,11 @@ def _list(args: argparse.Namespace) -> None:
 def _row(catalogue: Catalogue, ref: str) -> dict[str, Any]:
     try:
         stored = catalogue.resolve(ref)
-        current = catalogue.current(stored.manifest.name) == stored.manifest.version
     except DamagedModel as error:
         return {"ref": ref, "error": str(error)}
+    current = False
+    with suppress(FacealignError):  # `verify` reports a current version that is damaged or gone.
+        current = catalogue.resolve(stored.manifest.name) == stored
     return {
         "ref": ref,
         "current": current,

@@ -61,12 +61,15 @@ class Catalogue:
     def resolve(self, ref: str) -> StoredModel:
         """The version that `NAME` or `NAME:VERSION` stands for. Its files are not yet checked."""
         name, pinned, version = ref.partition(":")
-        versions = [str(number) for number in self.versions(name)]
+        versions = self.versions(name)
+        if not pinned and self._follows_bundled(name):
+            # Not by number: a release's new version may share it with one never promoted here.
+            return Catalogue().resolve(name)
         if not pinned:
             version = str(self.current(name))
-        if version not in versions:
+        if version not in (known := [str(number) for number in versions]):
             raise ModelNotFound(
-                f"Model {name} has no version {version[:80]!r}. It has: {', '.join(versions)}."
+                f"Model {name} has no version {version[:80]!r}. It has: {', '.join(known)}."
             )
         label = f"{name}:{version}"
         folder = next(path for root in self._roots if (path := root / name / version).is_dir())
@@ -76,6 +79,14 @@ class Catalogue:
                 label, f"its manifest is that of {stored.ref}; use `facealign models add`"
             )
         return stored
+
+    def _follows_bundled(self, name: str) -> bool:
+        """Whether `name` is a bundled model of which the user's store has promoted nothing."""
+        return (
+            self.root is not None
+            and bool(_folders(BUNDLED / name, VERSION_PATTERN))
+            and not (self.root / name / PROMOTED_FILE).exists()
+        )
 
     def _versions(self, name: str) -> list[int]:
         folders = (_folders(root / name, VERSION_PATTERN) for root in self._roots)

@@ -7,8 +7,10 @@ DNS answers with the replicas' two loopback addresses.
 """
 
 import contextlib
+import grp
 import json
 import os
+import pwd
 import signal
 import socket
 import struct
@@ -62,7 +64,8 @@ def proxy(url, replica_port, folder):
         config = config.replace(theirs, ours)
     (folder / "nginx.conf").write_text(config)
     folder.chmod(0o755)  # Started by root, nginx's workers run as nobody.
-    command = ["nginx", "-e", "stderr", "-c", folder / "nginx.conf", "-g", "daemon off;"]
+    directives = f"daemon off; user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};"
+    command = ["nginx", "-e", "stderr", "-c", folder / "nginx.conf", "-g", directives]
     return serving(command, url, folder / "nginx.log")
 
 

@@ -133,6 +133,7 @@ ENTITY = b"<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>"
         ("pts", pts(POINTS) * 2, "several shapes"),
         ("pts", pts(POINTS).replace(b"{\n", b"{\n1 2 3\n"), "Line 4 is '1 2 3'"),
         ("pts", pts(POINTS / 1500), "must be pixels"),
+        ("pts", pts(POINTS * (1, 0)), "×0 pixels, which is no face"),
         ("xml", xml(("a.jpg", POINTS[:5])), "has 5 points; it needs 68"),
         ("xml", xml(("a.jpg", POINTS)).replace(b"'07'", b"'nose'"), "named '7'"),
         ("xml", xml(("a.jpg", POINTS)).replace(b"<box", b"<box ignore='1'"), "ignored"),

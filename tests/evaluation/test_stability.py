@@ -75,6 +75,13 @@ def test_a_labels_box_chooses_the_face(client, portrait_jpeg, landmarks):
     assert all(level["found"] == 100 for level in report["levels"])
 
 
+def test_each_given_box_is_a_face_to_test(client, portrait_jpeg):
+    boxes = ["175,80,100,100", "170,75,110,110", "900,900,50,50"]
+    report = stability(client, {"a.jpg": portrait_jpeg}, box=boxes, trials=1)
+    assert (report["count"], report["detector"]) == (2, "provided")
+    assert "outside the photo" in report["skipped"][0]["reason"]
+
+
 def test_the_page_plots_the_test_with_detection_in_every_pass(portrait_jpeg, tmp_path):
     photo, page, sheet = (tmp_path / name for name in ("a.jpg", "report.html", "report.csv"))
     photo.write_bytes(portrait_jpeg)

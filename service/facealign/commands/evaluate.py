@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
-        runner = Runner(model, common.options_from(args), progress=progress)
+        runner = Runner(model, common.options_from(args), common.photo_limits(), progress=progress)
         with open_job(runner, files, Limits()) as job:
             report, page = _report(job, args)
     if args.html:

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from facealign.evaluation.archives import unpack
-from facealign.evaluation.files import File, Skipped
-from facealign.evaluation.labels import LABEL_SUFFIXES, LabelledFace, read_labels
+from facealign.evaluation.files import PHOTO_SUFFIXES, File, Skipped
+from facealign.evaluation.labels import LabelledFace, read_labels
 from facealign.evaluation.report import Report
 from facealign.evaluation.runner import Runner
 from facealign.evaluation.scoring import Boxes, evaluate
@@ -46,10 +46,10 @@ class Job:
             subjects = [Subject(face.name, face.photo, Box.around(face.points)) for face in labels]
         else:
             files = sorted(self.files, key=lambda file: file.name)
-            subjects = [Subject(f.name, f) for f in files if f.suffix not in LABEL_SUFFIXES]
-            unused = "The stability test reads labels only with boxes=labels."
+            subjects = [Subject(f.name, f) for f in files if f.suffix in PHOTO_SUFFIXES]
+            unused = "By its name, this is no photo. Labels are read only with boxes=labels."
             skipped = self.skipped + [
-                Skipped(file.name, unused) for file in files if file.suffix in LABEL_SUFFIXES
+                Skipped(file.name, unused) for file in files if file.suffix not in PHOTO_SUFFIXES
             ]
         return measure_stability(self.runner, subjects, skipped, boxes, seed=seed, trials=trials)
 

@@ -37,7 +37,6 @@ _TABLES: dict[str, Callable[[bytes], Iterator[Entry]]] = {
     ".csv": parse_table,
     ".tsv": parse_table,
 }
-LABEL_SUFFIXES = frozenset({".pts", ".occ", *_TABLES})
 _FACE_NUMBER = re.compile(r"_\d{1,9}$")
 
 

@@ -36,10 +36,10 @@ class Runner:
         except (NotAPhoto, DamagedPhoto, TooManyPixels) as error:
             raise Unusable(str(error)) from error
 
-    def faces(self, photo: Photo, *boxes: Box) -> tuple[Face, ...]:
-        """The photo's faces; with `boxes`, the face in each."""
+    def faces(self, photo: Photo, box: Box | None = None) -> tuple[Face, ...]:
+        """The photo's faces; with `box`, the one in it."""
         self.check()
-        options = replace(self.options, boxes=boxes, max_faces=None) if boxes else self.options
+        options = replace(self.options, boxes=(box,)) if box else self.options
         return self.model.run(photo, options).faces
 
     def describe(self, boxes: str) -> dict[str, Any]:

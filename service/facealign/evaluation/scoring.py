@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
+from facealign.arrays import Floats
 from facealign.errors import BadParameter
 from facealign.evaluation.files import Skipped, Unusable
 from facealign.evaluation.labels import LabelledFace
@@ -11,6 +12,7 @@ from facealign.evaluation.metrics import best_match
 from facealign.evaluation.report import Item, Report
 from facealign.evaluation.runner import Runner, nothing_to_score
 from facealign.photos.photo import Photo
+from facealign.result import Face
 from facealign.shape.square import Box
 
 Boxes = Literal["detect", "labels"]
@@ -54,16 +56,21 @@ def check_given_boxes(runner: Runner, boxes: str, photos: int) -> None:
         raise BadParameter("`box` is for one photo only, and not together with `boxes=labels`.")
 
 
+def find(truth: Floats, faces: Sequence[Face]) -> Face | None:
+    """The face that is scored for these points, or None if they were missed."""
+    best = best_match(truth, [face.box for face in faces])
+    return None if best is None else faces[best]
+
+
 def _overlaps(label: LabelledFace, photo: Photo) -> bool:
     return Box.around(label.points).intersection(Box(0, 0, photo.width, photo.height)) > 0
 
 
 def _score(runner: Runner, photo: Photo, labels: list[LabelledFace], boxes: Boxes) -> list[Item]:
-    given = [Box.around(label.points) for label in labels] if boxes == "labels" else []
-    faces = runner.faces(photo, *given)
-    items = []
-    for i, label in enumerate(labels):
-        candidates = faces[i : i + 1] if given else faces
-        best = best_match(label.points, [face.box for face in candidates])
-        items.append(Item(label, None if best is None else candidates[best]))
-    return items
+    if boxes == "labels":
+        return [
+            Item(label, find(label.points, runner.faces(photo, Box.around(label.points))))
+            for label in labels
+        ]
+    faces = runner.faces(photo)
+    return [Item(label, find(label.points, faces)) for label in labels]

@@ -10,10 +10,10 @@ import numpy as np
 from facealign.arrays import Floats, Indices, Pixels
 from facealign.evaluation import metrics, partitions
 from facealign.evaluation.closeup import closeup
-from facealign.evaluation.files import File, Skipped, Unusable, split_name
+from facealign.evaluation.files import File, Skipped, Unusable
 from facealign.evaluation.report import rounded
 from facealign.evaluation.runner import Runner, nothing_to_score
-from facealign.evaluation.scoring import check_given_boxes
+from facealign.evaluation.scoring import check_given_boxes, find
 from facealign.options import Options
 from facealign.photos.photo import Photo
 from facealign.result import Face
@@ -94,14 +94,16 @@ def measure_stability(
     With `boxes="detect"` the face must be found again each time; otherwise it keeps its first box.
     """
     check_given_boxes(runner, boxes, len(subjects))
-    keep_box = boxes != "detect" or bool(runner.options.boxes)
+    if given := runner.options.boxes:
+        subjects = [subject._replace(box=box) for subject in subjects for box in given]
+    keep_box = boxes != "detect" or bool(given)
     report = StabilityReport(
         runner.describe(boxes) | {"seed": seed, "trials": trials}, [], list(skipped), []
     )
     for done, subject in enumerate(subjects):
         runner.progress(done, len(subjects))
         # Seeded by the bare name, so that loose files and a zip get the same draws.
-        rng = np.random.default_rng([seed, zlib.crc32(split_name(subject.name)[1].encode())])
+        rng = np.random.default_rng([seed, zlib.crc32(subject.name.rpartition("/")[2].encode())])
         try:
             sitting = _Sitting(runner, *_clean_closeup(runner, subject), keep_box)
         except Unusable as fault:
@@ -128,7 +130,7 @@ def measure_stability(
 def _clean_closeup(runner: Runner, subject: Subject) -> tuple[Pixels, Floats]:
     """The pixels around the face, and the corners (2, 2) of its box among them."""
     with runner.open(subject.photo) as photo:
-        if box := subject.box or next(iter(runner.options.boxes), None):
+        if box := subject.box:
             if not box.intersection(Box(0, 0, photo.width, photo.height)):
                 raise Unusable("The face's box lies outside the photo.")
         elif faces := runner.faces(photo):
@@ -168,9 +170,7 @@ class _Sitting:
         if self._box:
             # Never a miss: a fit that strays far belongs in the greatest error.
             return self._runner.faces(Photo.open(pixels), self._box)[0]
-        faces = self._runner.faces(Photo.open(pixels))
-        best = metrics.best_match(expected, [face.box for face in faces])
-        return None if best is None else faces[best]
+        return find(expected, self._runner.faces(Photo.open(pixels)))
 
 
 def _levels(errors: Floats, hidden: Floats) -> list[dict[str, Any]]:

@@ -13,8 +13,9 @@ from facealign.evaluation.files import Unusable
 from facealign.evaluation.metrics import eye_distance
 from facealign.shape import scheme
 
-_MAX_COORDINATE = 1e6
+_MAX_COORDINATE = 200_000
 _MIN_EYE_DISTANCE = 2.0
+_MAX_ASPECT = 50
 # Numbers in which the mark may set off the thousands, as in 1,024 or 1.024,5.
 _GROUPED = {
     ",": re.compile(r"-?[1-9],\d{3}(\.\d*)?"),
@@ -65,6 +66,8 @@ def to_points(cells: Sequence[str]) -> Floats:
             f"The outer eye corners are {distance:.2f} apart, too close to measure errors by. "
             "Coordinates must be pixels, not fractions of the photo."
         )
+    if min(sides := np.ptp(points, axis=0).tolist()) < max(1, max(sides) / _MAX_ASPECT):
+        raise Unusable(f"The points span {sides[0]:g}×{sides[1]:g} pixels, which is no face.")
     return points
 
 

@@ -149,6 +149,7 @@ ENTITY = b"<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>"
         ("csv", table(row("a.jpg", SMOOTH.T)), "every x and then every y"),
         ("csv", spelled(lambda value: f"{int(value):,}", ";"), "thousands separator"),
         ("csv", b"," * 100_000, "longer than"),
+        ("csv", b"\n" * 2_000_000, "empty rows"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -17,6 +17,7 @@ from facealign.shape import scheme
 _COORDINATES = 2 * scheme.COUNT
 _MAX_ROW_CHARACTERS = 64 * 1024
 _MAX_TITLE_ROWS = 50
+_MAX_EMPTY_ROWS = 2**20  # All that a spreadsheet has.
 _NUMBERINGS = list(range(scheme.COUNT)), list(range(1, scheme.COUNT + 1))
 
 _WORDS = re.compile(r"[a-z]+|[0-9]{1,4}")
@@ -69,7 +70,7 @@ def _rows(data: bytes) -> Iterator[Row]:
     text.seek(0)
     # The comma comes last, as it is also the decimal mark of files that use another separator.
     wide = (d for d in ";\t|, " if any(line.count(d) >= _COORDINATES for line in sample))
-    room = _MAX_ROW_CHARACTERS
+    room, empty = _MAX_ROW_CHARACTERS, 0
 
     def lines() -> Iterator[str]:
         nonlocal room
@@ -88,8 +89,12 @@ def _rows(data: bytes) -> Iterator[Row]:
                 cells.pop()
             if cells:
                 yield reader.line_num, cells
+            elif (empty := empty + 1) > _MAX_EMPTY_ROWS:
+                raise csv.Error(f"it has more than {_MAX_EMPTY_ROWS:,} empty rows")
     except csv.Error as error:
-        raise Unusable(f"The table cannot be read past line {reader.line_num}: {error}.") from None
+        raise Unusable(
+            f"The table cannot be read after {reader.line_num} lines: {error}."
+        ) from None
 
 
 def _named_columns(header: list[str]) -> _Columns | None:

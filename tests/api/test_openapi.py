@@ -26,11 +26,12 @@ GENERATED_CLIENT = """
 import sys
 from facealign_client import Client
 from facealign_client.api.alignment import align
-from facealign_client.models import AlignBody
+from facealign_client.models import AlignFilesBody
 from facealign_client.types import File
 
 with Client(base_url=sys.argv[1]) as client, open("photo.jpg", "rb") as photo:
-    answer = align.sync(client=client, body=AlignBody(image=File(photo, "photo.jpg")), max_faces=1)
+    body = AlignFilesBody(image=File(photo, "photo.jpg"))
+    answer = align.sync(client=client, body=body, max_faces=1)
 print(len(answer.faces[0].landmarks), answer.faces[0].regions.mouth.visible)
 """
 

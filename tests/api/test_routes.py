@@ -11,6 +11,7 @@ from PIL import Image
 
 from facealign.api import schemas
 from facealign.shape import scheme
+from facealign.store.catalogue import Catalogue
 
 WALL = saved(np.full((200, 300, 3), 128, np.uint8))
 
@@ -172,4 +173,4 @@ def test_the_models_are_listed_with_their_licence_and_scheme(client):
     assert detail == client.get("/v1/models/classic:1").json()
     assert (detail["current"], len(detail["landmark_names"])) == (1, 68)
     assert detail["regions"]["right_eye"] == [36, 37, 38, 39, 40, 41]
-    assert "commercial" in detail["licence"]
+    assert detail["licence"] == Catalogue().resolve("classic").manifest.licence

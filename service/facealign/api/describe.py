@@ -1,6 +1,5 @@
 """The OpenAPI description of what the routes read and raise by themselves."""
 
-from collections import defaultdict
 from typing import Any
 
 from facealign.api.problems import (
@@ -9,6 +8,7 @@ from facealign.api.problems import (
     Overloaded,
     Unauthorized,
     UploadStalled,
+    problem,
 )
 from facealign.api.queries import ModelQuery
 from facealign.api.uploads import Intake
@@ -46,16 +46,17 @@ def upload_operation(
 
 def problems(*errors: type[FacealignError]) -> dict[str, Any]:
     """An operation's error responses, by status."""
-    codes = defaultdict(list)
-    for error in errors:
-        codes[error.status].append(f"`{error.code}`")
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    retry = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
-    return {
-        str(status): {"description": ", ".join(codes[status]), "content": content}
-        | ({"headers": retry} if status == Overloaded.status else {})
-        for status in sorted(codes)
-    }
+    responses: dict[str, Any] = {}
+    for error in sorted(errors, key=lambda error: error.status):
+        content = {"schema": {"$ref": "#/components/schemas/Problem"}, "examples": {}}
+        response = responses.setdefault(str(error.status), {"content": {MEDIA_TYPE: content}})
+        examples = response["content"][MEDIA_TYPE]["examples"]
+        examples[error.code] = {"value": problem(error("The cause, and the limit if any."))}
+        response["description"] = ", ".join(f"`{code}`" for code in examples)
+        if error is Overloaded:
+            seconds = {"description": "Seconds to wait.", "schema": {"type": "integer"}}
+            response["headers"] = {"Retry-After": seconds}
+    return responses
 
 
 def _parameters(query: type[ModelQuery]) -> list[dict[str, Any]]:

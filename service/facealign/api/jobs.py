@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 # Past any of these, a photo goes to the lane for large ones.
 _ORDINARY_FILE_BYTES = 16_000_000
-_ORDINARY_MEMORY = 40_000_000
+_ORDINARY_MEMORY = 24_000_000
 _ORDINARY_BOXES = 32
 
 

@@ -8,7 +8,6 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -58,18 +57,18 @@ class Lane:
 
     @staticmethod
     def _do(job: Callable[[], T], future: "asyncio.Future[T]") -> None:
-        settle = partial(future.get_loop().call_soon_threadsafe, _settle, future)
+        loop = future.get_loop()
         try:
             result = job()
         except BaseException as error:
-            settle(future.set_exception, error)
+            loop.call_soon_threadsafe(_settle, future, future.set_exception, error)
             # The traceback holds this frame, and a cycle would keep the photo's pixels alive.
-            del future, settle
+            del future
         else:
-            settle(future.set_result, result)
+            loop.call_soon_threadsafe(_settle, future, future.set_result, result)
 
 
-def _settle(future: "asyncio.Future[T]", setter: Callable[[Any], None], value: object) -> None:
+def _settle(future: "asyncio.Future[Any]", setter: Callable[[Any], None], value: object) -> None:
     if not future.cancelled():
         setter(value)
 

@@ -13,7 +13,7 @@ from facealign.options import AlignerName, Options
 from facealign.shape.square import Box
 
 _NUMBER = r" *[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *"
-BoxText = Annotated[str, Field(pattern=f"^{','.join([_NUMBER] * 4)}$")]
+BoxText = Annotated[str, Field(pattern=f"^{','.join([_NUMBER] * 4)}$", examples=["178,78,95,95"])]
 
 
 class ModelQuery(BaseModel):

@@ -57,6 +57,7 @@ async def receive(request: Request, intake: Intake) -> AsyncIterator[list[Upload
             if received > max_body:
                 raise too_large(intake, max_bytes)
             write(chunk)
+            del chunk  # A stalled upload must not hold it.
         if spool.size > max_bytes:
             raise too_large(intake, max_bytes)
         if not received:

@@ -77,7 +77,7 @@ export class Stage {
     // The centre of the top left pixel is (0, 0).
     this.marks.setAttribute("viewBox", `-0.5 -0.5 ${answer.image.width} ${answer.image.height}`);
     answer.faces.forEach(({ landmarks, box }, place) => {
-      const r = Math.max(box.width, box.height) / 70;
+      const r = Math.max(box.width, box.height) / 55;
       const lines = contours.map(({ points, closed }) => {
         const corners = points.map((i) => `${landmarks[i].x} ${landmarks[i].y}`);
         return `M${corners.join("L")}${closed ? "Z" : ""}`;

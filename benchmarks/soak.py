@@ -1,0 +1,201 @@
+"""The service's memory and manners under load, on Linux.
+
+    python benchmarks/soak.py [--photos FOLDER] [--requests 3000] [--cap-mb 1500]
+
+First many ordinary photos, then the largest ones, floods and stalled uploads while the worker's
+memory is capped. Prints each figure, and exits with 1 if a check fails.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import resource
+import socket
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+from PIL import Image
+from skimage import data
+
+CLIENTS = 8
+PORTRAIT = Image.fromarray(data.astronaut())
+
+
+class Worker:
+    """A running service, and the checks made on it."""
+
+    def __init__(self, pid: int, url: str) -> None:
+        self.pid, self.failed = pid, False
+        self.client = httpx.Client(
+            base_url=url, timeout=600, limits=httpx.Limits(max_connections=None), trust_env=False
+        )
+
+    def align(self, photo: bytes | Iterable[bytes]) -> httpx.Response:
+        return self.client.post("/v1/align", content=photo)
+
+    def seconds(self, photo: bytes) -> float:
+        """The service's own time for a photo."""
+        return float(self.align(photo).headers["server-timing"].rpartition("=")[2]) / 1000
+
+    def megabytes(self, field: str = "VmRSS") -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+    def peak(self) -> float:
+        """The most memory held since the last call."""
+        peak = self.megabytes("VmHWM")
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
+        return peak
+
+    def connect(self) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", self.client.base_url.port), timeout=600)
+
+    def check(self, passed: bool, what: str) -> None:
+        self.failed |= not passed
+        print("ok  " if passed else "FAIL", what, flush=True)
+
+
+@contextlib.contextmanager
+def running() -> Iterator[Worker]:
+    with tempfile.NamedTemporaryFile() as log:
+        command = [sys.executable, "-m", "facealign", "serve", "--port", "0", "--workers", "1"]
+        process = subprocess.Popen(command, stdout=log)
+        try:
+            while not (
+                ready := [x for x in Path(log.name).read_text().split("\n") if '"url"' in x]
+            ):
+                if process.poll() is not None:
+                    sys.exit("The service did not start.")
+                time.sleep(0.05)
+            yield Worker(process.pid, json.loads(ready[0])["url"])
+        finally:
+            process.kill()
+            process.wait()
+
+
+def saved(image: Image.Image, kind: str = "JPEG") -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, quality=90, compress_level=1)
+    return file.getvalue()
+
+
+def portrait(width: int, height: int) -> Image.Image:
+    return PORTRAIT.resize((width, height), Image.BILINEAR, (0, 0, 512, 512 * height / width))
+
+
+def group() -> bytes:
+    face, sheet = PORTRAIT.crop((145, 40, 305, 200)), Image.new("RGB", (3200, 1600))
+    for place in range(200):
+        sheet.paste(face, (place % 20 * 160, place // 20 * 160))
+    return saved(sheet)
+
+
+def ordinary_load(worker: Worker, photos: list[bytes], requests: int) -> None:
+    photo = saved(portrait(640, 480))
+    first, *rest = (worker.seconds(photo) for _ in range(10))
+    usual = statistics.median(rest)
+    worker.check(first < 2 * usual, f"first request {first * 1e3:.1f} ms, later {usual * 1e3:.1f}")
+
+    alone = [worker.align(photo).raise_for_status().content for photo in photos]
+    before = worker.megabytes()
+
+    def same(number: int) -> bool:
+        return worker.align(photos[number % len(photos)]).content == alone[number % len(photos)]
+
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        equal = sum(clients.map(same, range(requests)))
+    growth, peak = worker.megabytes() - before, worker.peak()
+    worker.check(equal == requests, f"{equal} of {requests} answers equal the lone one")
+    worker.check(peak < 400, f"peak memory {peak:.0f} MB")
+    worker.check(growth < 30, f"growth {growth:.1f} MB")
+
+
+def largest_photos(worker: Worker) -> None:
+    small = saved(portrait(640, 480))
+    cases = {
+        "200-megapixel JPEG": (saved(portrait(16320, 12240)), 1),
+        "54-megapixel PNG": (saved(portrait(8500, 6400), "PNG"), 1),
+        "100 MB motion photo": (small + bytes(100_000_000), 1),
+        "group of 200": (group(), 200),
+    }
+    for name, (photo, faces) in cases.items():
+        with ThreadPoolExecutor(CLIENTS) as clients:
+            pending = [clients.submit(worker.align, photo) for _ in range(CLIENTS)]
+            waits = [worker.seconds(small)]
+            while not all(future.done() for future in pending):
+                waits.append(worker.seconds(small))
+                time.sleep(0.05)
+        found = [future.result().json().get("faces_detected", 0) for future in pending]
+        worker.check(
+            min(found) >= faces,
+            f"{CLIENTS} × {name} at once: {min(found)} faces, peak {worker.peak():.0f} MB, "
+            f"then {worker.megabytes():.0f} MB; "
+            f"small photos meanwhile took up to {max(waits):.3f} s",
+        )
+
+
+def refusals(worker: Worker) -> None:
+    small = saved(portrait(640, 480))
+    size_at = small.index(b"\xff\xc0") + 5
+    cases = {
+        "a header that claims 3.6 gigapixels": (
+            small[:size_at] + struct.pack(">HH", 60_000, 60_000) + small[size_at + 4 :]
+        ),
+        "2 GB in chunks": (bytes(1_000_000) for _ in range(2000)),
+    }
+    for name, body in cases.items():
+        status = worker.align(body).status_code
+        worker.check(status == 413, f"{name}: {status}, peak {worker.peak():.0f} MB")
+
+
+def crowds(worker: Worker) -> None:
+    photo = saved(portrait(640, 480))
+    head = b"POST /v1/align HTTP/1.1\r\nContent-Length: %d\r\n\r\n"
+    with contextlib.ExitStack() as stack:
+        for _ in range(400):
+            stack.enter_context(worker.connect()).sendall(head % 2_000_000 + bytes(900_000))
+        status = worker.align(photo).status_code
+        peak = worker.peak()
+        worker.check(status == 200, f"beside 400 stalled uploads: {status}, peak {peak:.0f} MB")
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(worker.connect()) for _ in range(400)]
+        for connection in connections:
+            connection.sendall(head % len(photo) + photo)
+        statuses = Counter(int(connection.recv(12)[9:]) for connection in connections)
+    peak = worker.peak()
+    worker.check(set(statuses) == {200, 503}, f"400 at once: {dict(statuses)}, peak {peak:.0f} MB")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--photos", type=Path, help="a folder of JPEGs; by default, one portrait")
+    parser.add_argument("--requests", type=int, default=3000)
+    parser.add_argument("--cap-mb", type=int, default=1500, help="for the second part; 0 skips it")
+    args = parser.parse_args()
+    if args.photos:
+        photos = [path.read_bytes() for path in sorted(args.photos.glob("*.jpg"))[:200]]
+    else:
+        photos = [saved(portrait(width, width * 3 // 4)) for width in range(320, 2000, 56)]
+
+    with running() as worker, worker.client:
+        ordinary_load(worker, photos, args.requests)
+        if args.cap_mb:
+            resource.prlimit(worker.pid, resource.RLIMIT_DATA, (args.cap_mb * 10**6,) * 2)
+            largest_photos(worker)
+            refusals(worker)
+            crowds(worker)
+        return int(worker.failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

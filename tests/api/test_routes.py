@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from http_helpers import assert_problem, points, saved
+from http_helpers import answer_on, assert_problem, begin_post, points, saved
 from PIL import Image
 
 from facealign.api import schemas
@@ -53,6 +53,19 @@ def test_a_chunked_upload_gives_the_same_answer(client, portrait_jpeg, answer, f
     chunks = (body[start : start + 97] for start in range(0, len(body), 97))
     headers = {"Content-Type": request.headers.get("Content-Type", "image/jpeg")}
     assert client.post("/v1/align", content=chunks, headers=headers).json() == answer
+
+
+def test_a_client_that_offers_http2_is_answered_in_http1(client, portrait_jpeg, answer):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    assert client.post("/v1/align", content=portrait_jpeg, headers=offer).json() == answer
+
+
+def test_a_client_that_waits_for_leave_to_send_gets_it(server, portrait_jpeg, answer):
+    expectation = "Expect: 100-continue\r\n"
+    with begin_post(server, "/v1/align", len(portrait_jpeg), headers=expectation) as connection:
+        assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(portrait_jpeg)
+        assert answer_on(connection).json() == answer
 
 
 def test_a_50_megabyte_upload_gives_the_same_answer(client, portrait_jpeg, answer):

@@ -7,6 +7,7 @@ import logging
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from facealign.api.logs import exception_field, write_line
 from facealign.api.metrics import Metrics
 from facealign.api.problems import UploadStalled
 from facealign.api.trace import Trace, start_trace
@@ -62,7 +63,7 @@ class Observer:
         if trace.photos:
             fields |= {"model": trace.model, "photos": trace.photos, "faces": trace.faces}
         message = f"{fields['method']} {fields['path']} {status}"
-        log.log(level, message, exc_info=fault, extra={"fields": fields})
+        write_line(level, message, fields | exception_field(fault))
 
 
 class _Exchange:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fastapi import APIRouter
-from starlette.responses import FileResponse
+from starlette.responses import HTMLResponse
 
 STATIC = Path(__file__).with_name("static")
 
@@ -13,5 +13,6 @@ _POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; fram
 
 
 @router.get("/")
-async def page() -> FileResponse:
-    return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
+def page() -> HTMLResponse:
+    html = (STATIC / "index.html").read_bytes()
+    return HTMLResponse(html, headers={"Content-Security-Policy": _POLICY})

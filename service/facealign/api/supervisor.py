@@ -14,7 +14,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from facealign.api.logs import configure_logs
+from facealign.api.logs import configure_logs, write_line
 from facealign.api.server import BACKLOG, run_worker
 from facealign.errors import FacealignError
 from facealign.settings import Settings
@@ -25,10 +25,9 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings, host: str, port: int) -> int:
     """Serve until SIGTERM or SIGINT, and return the exit status."""
     configure_logs(settings.log_level)
-    log.setLevel(logging.INFO)  # The address is logged at every level.
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=BACKLOG) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+        _set_inherited_options(listener, settings)
         address, port = listener.getsockname()[:2]
         if not settings.api_keys and not ipaddress.ip_address(address).is_loopback:
             log.warning("Anyone who can reach %s may call: FACEALIGN_API_KEYS is not set.", address)
@@ -36,7 +35,7 @@ def serve(settings: Settings, host: str, port: int) -> int:
 
         def announce() -> None:
             fields = {"event": "ready", "url": url, "workers": settings.workers}
-            log.info("Ready at %s", url, extra={"fields": fields})
+            write_line(logging.INFO, f"Ready at {url}", fields)  # At every log level.
 
         if settings.workers == 1:
             run_worker(settings, listener, announce)
@@ -44,6 +43,13 @@ def serve(settings: Settings, host: str, port: int) -> int:
         with tempfile.TemporaryDirectory(prefix="facealign-", dir=settings.scratch_dir) as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
             return _supervise(settings, listener, announce)
+
+
+def _set_inherited_options(listener: socket.socket, settings: Settings) -> None:
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":  # Frees the answer of a client that has stopped reading.
+        milliseconds = settings.idle_timeout_seconds * 1000
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
 
 
 def _supervise(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> int:

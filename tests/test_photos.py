@@ -118,6 +118,14 @@ def test_every_orientation_comes_out_upright(face, kind):
         assert difference(photo.view(1).pixels, face) < 4, orientation
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_format_gives_the_landmarks_of_a_clean_jpeg(model, portrait, kind):
+    pixels = portrait[:256, 96:352]
+    data = save(pixels, kind) if kind in ("bmp", "gif") else save(STORED[6](pixels), kind, 6)
+    clean, found = (model.align(file).faces[0] for file in (save(pixels, "jpeg"), data))
+    assert np.linalg.norm(found.landmarks - clean.landmarks, axis=1).mean() < 1
+
+
 def test_png_orientation_is_found_after_the_pixels(face):
     exif = Image.Exif()
     exif[0x0112] = 6

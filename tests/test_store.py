@@ -226,3 +226,19 @@ def test_promoting_mends_a_garbled_promotion(tmp_path):
         Catalogue(tmp_path).resolve("mine")
     promote(tmp_path, "mine:1")
     assert Catalogue(tmp_path).resolve("mine").ref == "mine:1"
+
+
+def test_a_borrowed_detector_that_cannot_load_is_refused_by_name(tmp_path, monkeypatch, portrait):
+    add(tmp_path / "store")
+    monkeypatch.setattr("facealign.store.catalogue.BUNDLED", tmp_path / "bundled")
+    add(tmp_path / "bundled", "default")  # It has no network to lend.
+    model = facealign.load("mine", store=tmp_path / "store")
+    assert model.align(portrait).faces
+    with pytest.raises(DamagedModel, match="default:1 cannot be loaded"):
+        model.align(portrait, detector="auto")
+
+
+@pytest.mark.parametrize("detector", ["auto", "neural", "viola_jones"])
+def test_every_model_works_with_every_detector(model, classic, portrait, detector):
+    first, second = (m.align(portrait, detector=detector).faces[0] for m in (model, classic))
+    assert first.box.iou(second.box) > 0.8

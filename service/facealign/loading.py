@@ -1,6 +1,7 @@
 """From a stored version to a model that aligns: the one place that fills the three seams."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -18,9 +19,8 @@ from facealign.store.manifest import StoredModel
 
 def load_model(stored: StoredModel, *, warm: bool = False) -> Model:
     """Check a version's files and load it. Raises `DamagedModel`, which names it."""
-    stored.verify()
     manifest = stored.manifest
-    try:
+    with _reading(stored):
         shape_model = ShapeModel.load(stored.folder / "shape.npz")
         model = Model(
             name=manifest.name,
@@ -32,10 +32,18 @@ def load_model(stored: StoredModel, *, warm: bool = False) -> Model:
         )
         if warm:
             model.warm()
+    return model
+
+
+@contextmanager
+def _reading(stored: StoredModel) -> Iterator[None]:
+    """Check the version's files first, and blame it for whatever fails in the block."""
+    stored.verify()
+    try:
+        yield
     except Exception as error:  # NumPy, zipfile and ONNX Runtime share no narrower base.
         cause = f"{type(error).__name__}: {error}".replace(str(stored.folder), stored.ref)
         raise DamagedModel(f"Model {stored.ref} cannot be loaded ({cause}).") from error
-    return model
 
 
 # Each kind's modules are imported on demand, so that neither pays for the other's libraries.
@@ -58,8 +66,8 @@ def _detectors(stored: StoredModel) -> dict[DetectorName, Detector]:
     @cache
     def borrowed() -> dict[DetectorName, Detector]:
         bundled = Catalogue().resolve("default")
-        bundled.verify()
-        return _neural_detectors(bundled, viola_jones)
+        with _reading(bundled):
+            return _neural_detectors(bundled, viola_jones)
 
     return {
         "viola_jones": viola_jones,

@@ -13,7 +13,7 @@ from facealign.errors import DamagedModel
 from facealign.options import AlignerName
 from facealign.shape.pdm import ShapeModel
 
-_MAY_BE_ZERO = frozenset({"hough_pairs", "least_confidence", "refits"})
+_MAY_BE_ZERO = frozenset({"confidence_power", "doubt", "hough_pairs", "least_confidence"})
 
 
 def build_aligners(

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from facealign.arrays import Floats
+from facealign.arrays import Floats, Indices
 from facealign.responses.base import Responses
 from facealign.shape.plane import Points, as_points, inverse, normals, quadratic_form
 
+_ALL = slice(None)
 _STEPS = 11
 _FAINTEST = 1e-12
 
@@ -14,15 +15,17 @@ _FAINTEST = 1e-12
 class Maps:
     """One face's maps, each smoothed by a Gaussian of `kernel` times its landmark's spread."""
 
-    def __init__(self, responses: Responses, kernel: float) -> None:
-        self._cells = as_points(responses.cells)
-        self._strengths = responses.strengths + _FAINTEST
-        self._spread = responses.spread
-        self._precisions = inverse(responses.spread)[:, None] / kernel
+    def __init__(self, responses: Responses, kernel: float, only: Indices | slice = _ALL) -> None:
+        """With `only`, each method answers for those landmarks alone."""
+        self._only = only
+        self._cells = as_points(responses.cells[only])
+        self._strengths = responses.strengths[only] + _FAINTEST
+        self._spread = responses.spread[only]
+        self._precisions = inverse(self._spread)[:, None] / kernel
 
     def strength_at(self, shape: Points) -> Floats:
         """(68,) The smoothed response at each point of a shape (68,)."""
-        return np.exp(self._log_strength(self._distances(shape)[:, None])[:, 0])
+        return np.exp(self._log_strength(self._distances(shape[self._only])[:, None])[:, 0])
 
     def search_normals(self, shape: Points, reach: float) -> tuple[Points, Floats]:
         """The strongest place (68,) on each normal of a shape, and its strength (68,).
@@ -30,7 +33,7 @@ class Maps:
         The strength is eq. 8 of "Face Alignment Robust to Occlusion": the responses around the
         place, weighted by the landmark's own Gaussian. `reach` is in that landmark's deviations.
         """
-        across = normals(shape)
+        shape, across = shape[self._only], normals(shape)[self._only]
         step = across * np.sqrt(quadratic_form(self._spread, across)) * (2 * reach / (_STEPS - 1))
         places = np.arange(_STEPS, dtype=np.float32) - _STEPS // 2
         # The distance from a cell to the place t steps along is a quadratic in t.
@@ -50,7 +53,7 @@ class Maps:
 
     def mean_shift(self, shape: Points) -> Points:
         """(68,) Each point moved to the weighted mean of the responses around it."""
-        distances = self._distances(shape)
+        distances = self._distances(shape[self._only])
         weights = self._strengths * np.exp(-0.5 * (distances - distances.min(1, keepdims=True)))
         moved: Points = np.vecdot(weights, self._cells) / weights.sum(1)
         return moved

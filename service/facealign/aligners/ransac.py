@@ -21,28 +21,30 @@ _SMALLEST_SUBSET = 3
 
 @dataclass(frozen=True, slots=True)
 class RansacSettings:
-    least_confidence: float = 0.2
+    least_confidence: float = 0.25
     """Lower peaks are ignored."""
     hough_pairs: int = 64
     """Pairs of peaks that the Hough filter tries. 0 turns it off."""
-    hough_width: float = 0.12
-    """The deviation of a vote, in radii of the face."""
-    hough_share: float = 0.5
+    hough_slack: float = 0.5
+    """The variance of a vote, as a share of its landmark's in the shape model."""
+    hough_share: float = 0.6
     """The share of the landmarks that the filter passes."""
     subset_size: int = 8
     """M, the landmarks in a subset."""
     max_subsets: int = 85
-    good_median: float = 0.8
+    good_median: float = 0.6
     """A subset whose median residual is this low ends the search."""
-    slack: float = 0.2
+    slack: float = 0.8
     """Σ_m of eq. 7, as a share of the shape model's variance."""
+    doubt: float = 3.0
+    """Added to the residual of a peak with no confidence, and less as its confidence grows."""
     gate: float = 4.0
     """The greatest residual of an inlier. A peak's weight fades to 0 at twice this."""
     refits: int = 1
     """Refits on the inliers."""
-    noise: float = 1.0
+    noise: float = 0.15
     """Scales the peaks' covariances in a fit."""
-    confidence_power: float = 1.0
+    confidence_power: float = 3.0
     """A peak weighs its confidence to this power."""
     covered_noise: float = 4.0
     """Further scales the covariance of a covered point's peak."""
@@ -50,9 +52,9 @@ class RansacSettings:
     """Σ of eq. 8, as a share of the landmark's spread."""
     reach: float = 1.0
     """How far refinement looks along a normal, in deviations of that spread."""
-    least_strength: float = 0.4
+    least_strength: float = 0.2
     """The strength (eq. 8) at which refinement adds an inlier."""
-    refined_noise: float = 1.0
+    refined_noise: float = 0.5
     """The covariance of such a point, as a share of the spread."""
 
 
@@ -68,7 +70,7 @@ class _Evidence(NamedTuple):
 def iteration_bound(peak_counts: Indices, subset_size: int, certainty: float = 0.99) -> float:
     """Eq. 4: the subsets that hold one of only true peaks, if half of the landmarks have one."""
     count = len(peak_counts)
-    chance = math.prod((count / 2 - i) / (count - i) for i in range(subset_size))
+    chance = math.prod((count // 2 - i) / (count - i) for i in range(subset_size))
     chance /= float(peak_counts.mean()) ** subset_size
     return math.log(1 - certainty) / math.log1p(-chance)
 
@@ -77,6 +79,7 @@ class Ransac:
     def __init__(self, model: ShapeModel, settings: RansacSettings) -> None:
         self._model, self._settings = model, settings
         # Drawn once, so that the same responses always give the same fit.
+        self._point_variances = np.trace(model.point_covariances, axis1=1, axis2=2) / 2
         random = np.random.default_rng(0)
         self._pair_draws = random.random((settings.hough_pairs, 2))
         self._landmark_draws = random.random((settings.max_subsets, scheme.COUNT))
@@ -91,13 +94,16 @@ class Ransac:
         seen = int(np.count_nonzero(usable[:, 0]))
 
         residuals, shape, distances, subsets = self._least_median(responses, usable, seen)
-        evidence = self._evidence(responses, distances, settings.gate)
+        doubts = settings.doubt * (1 - responses.confidences)
+        costs = distances + doubts
+        evidence = self._evidence(responses, costs, settings.gate)
         if np.count_nonzero(evidence.inliers) < seen:
-            limit = float(median(distances.min(1), seen))
+            # The refit on the inliers. The first takes only the safe ones, the better half.
+            evidence = self._evidence(responses, costs, float(median(costs.min(1), seen)))
             for _ in range(settings.refits):
-                shape = self._fit_to(self._evidence(responses, distances, limit), shape)
-                distances, limit = residuals.to(residuals.pose.undo(shape)), settings.gate
-            evidence = self._evidence(responses, distances, settings.gate)
+                shape = self._fit_to(evidence, shape)
+                costs = residuals.to(residuals.pose.undo(shape)) + doubts
+                evidence = self._evidence(responses, costs, settings.gate)
         # A map with no more cells than peaks holds nothing that the peaks have not said.
         if responses.strengths.size > usable.size and not evidence.inliers.all():
             evidence = self._refine(responses, evidence, shape)
@@ -159,7 +165,7 @@ class Ransac:
             as_points(responses.peaks)[usable],
             self._model.mean[landmarks],
             responses.confidences[usable],
-            (settings.hough_width * abs(pose.turn)) ** 2,
+            settings.hough_slack * abs(pose.turn) ** 2 * self._point_variances[landmarks],
             self._pair_draws,
         )
         if voted is None:
@@ -172,13 +178,13 @@ class Ransac:
         pool[landmarks[passed], peaks[passed]] = True
         return pose, pool
 
-    def _evidence(self, responses: Responses, distances: Floats, limit: float) -> _Evidence:
-        """Each landmark's nearest peak, weighted by its residual among `distances` (68, K)."""
+    def _evidence(self, responses: Responses, costs: Floats, limit: float) -> _Evidence:
+        """Each landmark's best peak by `costs` (68, K). It is an inlier up to `limit`."""
         settings = self._settings
-        nearest = _LANDMARKS, distances.argmin(1)
-        distance = distances[nearest]
+        nearest = _LANDMARKS, costs.argmin(1)
+        cost = costs[nearest]
         # A weight that fades, where the paper cuts, keeps the landmarks steady under noise.
-        agreement = np.minimum(np.maximum(2 - distance / max(limit, 1e-9), 0), 1) ** 2
+        agreement = np.minimum(np.maximum(2 - cost / max(limit, 1e-9), 0), 1) ** 2
         # A covered point's peak is a guess: it is never tested, and it counts for less.
         agreement[responses.covered >= 0.5] = 1
         weights = agreement * responses.confidences[nearest] ** settings.confidence_power
@@ -186,22 +192,20 @@ class Ransac:
             settings.noise + settings.noise * (settings.covered_noise - 1) * responses.covered
         )
         points = as_points(responses.peaks)[nearest]
-        return _Evidence(points, responses.covariances[nearest], weights, distance <= limit)
+        return _Evidence(points, responses.covariances[nearest], weights, cost <= limit)
 
     def _refine(self, responses: Responses, evidence: _Evidence, shape: Points) -> _Evidence:
         """Shape refinement: add the points that have a strong response (eq. 8) on their normal."""
         settings = self._settings
-        found, strength = Maps(responses, settings.kernel).search_normals(shape, settings.reach)
-        added = (
-            (strength >= settings.least_strength) & ~evidence.inliers & (responses.covered < 0.5)
-        )
-        weights = strength**settings.confidence_power / (settings.noise * settings.refined_noise)
-        return _Evidence(
-            np.where(added, found, evidence.points),
-            np.where(added[:, None, None], responses.spread, evidence.covariances),
-            np.where(added, weights, evidence.weights),
-            evidence.inliers | added,
-        )
+        missing = np.flatnonzero(~evidence.inliers & (responses.covered < 0.5))
+        maps = Maps(responses, settings.kernel, missing)
+        found, strength = maps.search_normals(shape, settings.reach)
+        strong = strength >= settings.least_strength
+        added, refined = missing[strong], _Evidence(*(part.copy() for part in evidence))
+        refined.points[added], refined.inliers[added] = found[strong], True
+        refined.covariances[added] = settings.refined_noise * responses.spread[added]
+        refined.weights[added] = strength[strong] ** settings.confidence_power / settings.noise
+        return refined
 
     def _fit_to(self, evidence: _Evidence, shape: Points) -> Points:
         """Eq. 5 on the evidence. The last `shape` gives only the pose, where points are missing."""

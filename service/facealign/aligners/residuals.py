@@ -30,12 +30,11 @@ class Residuals:
         self.covariances = pose.undo_covariances(responses.covariances)
         """(68, K, 2, 2) Σ_f."""
         self._precisions = inverse(self.covariances + slack * model.point_covariances[:, None])
-        self._usable = usable
+        self._absent = FAR * ~usable
 
     def to(self, shapes: Points) -> Floats:
         """(..., 68, K) Each peak's R from shapes (..., 68) of the model's frame."""
-        residuals = quadratic_form(self._precisions, self.peaks - shapes[..., None])
-        return np.where(self._usable, residuals, FAR)
+        return quadratic_form(self._precisions, self.peaks - shapes[..., None]) + self._absent
 
 
 def median(residuals: Floats, count: int) -> Floats:

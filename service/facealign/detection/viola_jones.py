@@ -1,4 +1,4 @@
-"""Viola-Jones face detection, by the cascade that comes with OpenCV."""
+"""Viola-Jones face detection, by the cascades that come with OpenCV."""
 
 import math
 from pathlib import Path
@@ -12,41 +12,54 @@ from facealign.detection.base import Detection
 from facealign.photos.photo import Photo
 from facealign.shape.square import Box, Square
 
-_CASCADE = Path(cv2.data.haarcascades) / "haarcascade_frontalface_alt2.xml"
 _WINDOW = 20
-_SCALE_STEP = 1.15
-_NEIGHBOURS = 2
+_NEIGHBOURS = 1
 # The landmarks' square in a cascade's box: its side, and its centre's drop, in sides of the box.
-_SQUARE_SIDE, _SQUARE_DROP = 0.85, 0.1
+_SQUARE_SIDE, _SQUARE_DROP = 0.87, 0.16
+_SURE = 0.6
+_NEAR = 1.6
 _SMALLEST = _WINDOW * _SQUARE_SIDE
 
 
 class ViolaJones:
-    """The cascade's time is in the pixels, so small faces are sought only where they are likely."""
+    """A cascade's time is in the pixels, so small faces are sought only where they are likely."""
 
     def __init__(self) -> None:
+        self._quick = _Cascade("haarcascade_frontalface_alt2.xml", scale_step=1.2)
+        self._second_opinion = _Cascade("haarcascade_frontalface_alt.xml", scale_step=1.1)
+
+    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
+        side = math.sqrt(photo.width * photo.height)
+        floor = max(_SMALLEST, side / 100)
+        if min_face_size is not None:
+            # A little under, as the landmarks can come out larger than the box suggests.
+            floor = max(_SMALLEST, side / 250, 0.8 * min_face_size)
+        # The first scan goes down to 47 px in 640×480, and to 118 px in 12 megapixels.
+        smallest = min(2 * math.sqrt(side), min(photo.width, photo.height) / 4)
+        smallest = max(floor, smallest)
+        found = self._quick.scan(photo, smallest, math.inf)
+        if not _sure_sizes(found):
+            # Each cascade is blinded by other kinds of cover.
+            found += self._second_opinion.scan(photo, _NEAR * smallest, math.inf)
+        while smallest > floor:
+            # Sure faces, and none near the limit, make a portrait. Else halve the limit.
+            if min_face_size is None and min(_sure_sizes(found), default=0) > _NEAR * smallest:
+                break
+            smallest, largest = max(floor, smallest / 2), _NEAR * smallest
+            found += self._quick.scan(photo, smallest, largest)
+        return _distinct(found)
+
+
+class _Cascade:
+    def __init__(self, file: str, scale_step: float) -> None:
+        self._path, self._scale_step = Path(cv2.data.haarcascades) / file, scale_step
         # A classifier that two threads share returns wrong boxes, so each scan borrows its own.
         self._idle: SimpleQueue[cv2.CascadeClassifier] = SimpleQueue()
 
-    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        longer, shorter = max(photo.width, photo.height), min(photo.width, photo.height)
-        root_area = math.sqrt(longer * shorter)
-        floor = max(_SMALLEST, root_area / 100)
-        if min_face_size is not None:
-            # A little under, as the landmarks can come out larger than the box suggests.
-            floor = max(_SMALLEST, root_area / 250, 0.8 * min_face_size)
-        smallest, largest = max(floor, min(root_area / 12, shorter / 2)), math.inf
-        found: list[Detection] = []
-        while True:
-            found += self._scan(photo, smallest, largest)
-            # Large faces and none near the limit make a portrait. Else halve the limit.
-            portrait = found and min(face.square.size for face in found) > 2 * smallest
-            if smallest <= floor or (portrait and min_face_size is None):
-                return _distinct(found)
-            smallest, largest = max(floor, smallest / 2), 1.6 * smallest
-
-    def _scan(self, photo: Photo, smallest: float, largest: float) -> list[Detection]:
+    def scan(self, photo: Photo, smallest: float, largest: float) -> list[Detection]:
         """The faces whose squares are from `smallest` to `largest` photo pixels wide."""
+        if smallest > 2 * min(photo.width, photo.height):
+            return []
         scale = _SMALLEST / smallest
         width, height = max(1, round(photo.width * scale)), max(1, round(photo.height * scale))
         grey = cv2.cvtColor(photo.view(scale).pixels, cv2.COLOR_RGB2GRAY)
@@ -58,9 +71,9 @@ class ViolaJones:
         try:
             cascade = self._idle.get_nowait()
         except Empty:
-            cascade = cv2.CascadeClassifier(str(_CASCADE))
+            cascade = cv2.CascadeClassifier(str(self._path))
         boxes, votes = cascade.detectMultiScale2(
-            grey, _SCALE_STEP, _NEIGHBOURS, maxSize=(most, most)
+            grey, self._scale_step, _NEIGHBOURS, maxSize=(most, most)
         )
         self._idle.put(cascade)
         found = []
@@ -72,6 +85,10 @@ class ViolaJones:
             )
             found.append(Detection(square, int(count) / (int(count) + 3), "viola_jones"))
         return found
+
+
+def _sure_sizes(found: list[Detection]) -> list[float]:
+    return [face.square.size for face in found if face.score >= _SURE]
 
 
 def _distinct(found: list[Detection]) -> list[Detection]:

@@ -34,7 +34,7 @@ class FeatureImage:
     """The features of an upright face, far enough around each landmark for its search window."""
 
     channels: Features
-    """(height, width, CHANNELS)"""
+    """(height, CHANNELS, width)"""
     in_photo: Flags
     """(height, width)"""
     to_photo: Similarity
@@ -67,9 +67,9 @@ class FeatureImage:
     def patches(self, centres: Indices) -> Features:
         """(..., TAPS² · CHANNELS) The patches around whole pixels (..., 2)."""
         span = 2 * PATCH_RADIUS + 1
-        every = sliding_window_view(self.channels, (span, span, CHANNELS))[:, :, 0]
+        every = sliding_window_view(self.channels, (span, span), (0, 2)).transpose(0, 2, 3, 1, 4)
         x, y = np.moveaxis(centres - PATCH_RADIUS, -1, 0)
-        sampled: Features = every[:, :, ::TAP_STEP, ::TAP_STEP][y, x]
+        sampled: Features = every[:, :, ::TAP_STEP, :, ::TAP_STEP][y, x]
         return sampled.reshape(*x.shape, -1)
 
     def correlate(self, centres: Indices, weights: Features, reach: int) -> Features:
@@ -79,32 +79,33 @@ class FeatureImage:
         """
         side, radius = 2 * reach + 1, reach + PATCH_RADIUS
         span = 2 * radius + 1
-        every = sliding_window_view(self.channels, (span, span, CHANNELS))[:, :, 0]
-        regions = every[centres[:, 1] - radius, centres[:, 0] - radius]
-        # One product gives each tap's score everywhere; a patch's score is their shifted sum.
-        count = len(centres)
-        taps = weights.reshape(count, -1, CHANNELS) @ regions.reshape(count, -1, CHANNELS).mT
-        taps = taps.reshape(count, TAPS, TAPS, span, span)
-        rows = np.zeros((count, TAPS, side, span), np.float32)
+        count, (x, y) = len(centres), (centres - radius).T
+        every = sliding_window_view(self.channels, (span, span), (0, 2)).transpose(0, 2, 3, 1, 4)
+        by_column = weights.reshape(count, 1, -1, TAPS).mT
+        columns = np.empty((count, side, TAPS, span), np.float32)
+        # Among every TAP_STEP-th row, the rows of a patch lie together in memory. So one product
+        # scores each of a patch's columns everywhere, and no patch is ever copied.
+        for first in range(TAP_STEP):
+            rows = np.ascontiguousarray(every[:, :, first::TAP_STEP][y, x]).reshape(count, -1, span)
+            strips = sliding_window_view(rows, TAPS * CHANNELS, 1)[:, ::CHANNELS].mT
+            np.matmul(by_column, strips, out=columns[:, first::TAP_STEP])
         scores = np.zeros((count, side, side), np.float32)
         for i in range(TAPS):
-            rows += taps[:, i, :, i * TAP_STEP : i * TAP_STEP + side]
-        for i in range(TAPS):
-            scores += rows[:, i, :, i * TAP_STEP : i * TAP_STEP + side]
+            scores += columns[:, :, i, i * TAP_STEP : i * TAP_STEP + side]
         return scores
 
 
 def _channels(grey: Features, clear: Features) -> Features:
-    """(height, width, CHANNELS) Eight gradient directions and the local brightness, near 0 to 1."""
+    """(height, CHANNELS, width) Eight gradient directions and the local brightness, near 0 to 1."""
     dx = cv2.Sobel(grey, cv2.CV_32F, 1, 0, scale=1 / 8) * clear
     dy = cv2.Sobel(grey, cv2.CV_32F, 0, 1, scale=1 / 8) * clear
     length = np.sqrt(dx * dx + dy * dy)
     contrast = _blur(length, 3.0) + _FLAT
     leans = np.maximum(cv2.merge([dx, dy, length]) @ _LEANS.astype(np.float32), 0)
-    channels = np.empty((*grey.shape, CHANNELS), np.float32)
-    channels[..., :-1] = np.sqrt(_blur(leans, 0.8) / contrast[..., None])
+    channels = np.empty((len(grey), CHANNELS, grey.shape[1]), np.float32)
+    channels[:, :-1] = np.sqrt(_blur(leans, 0.8).mT / contrast[:, None])
     surround = _blur(grey * clear, 3.0) / (_blur(clear, 3.0) + 1e-6)
-    channels[..., -1] = np.tanh((grey - surround) * clear / (3 * contrast))
+    channels[:, -1] = np.tanh((grey - surround) * clear / (3 * contrast))
     return channels
 
 

@@ -2,9 +2,10 @@
 
 The paper calls an inlier visible. But a linear detector fires on many a mask's edge and misses
 many a cheek, while cover hides neighbours together. So three small regressions read the responses
-under the shape, each point's own and those around it.
+under the shape at every level, each point's own and those around it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -37,18 +38,23 @@ class Clues(NamedTuple):
     """(m,) For the whole face."""
 
 
-def gather_clues(model: ShapeModel, responses: Responses, fit: Fit) -> Clues:
-    """The inputs of the regressions. They do not depend on which aligner made the fit."""
-    shape = as_points(fit.shape)
-    strength = Maps(responses, _KERNEL).strength_at(shape)
-    own = np.stack([strength, np.log(strength + 0.01) / 4, responses.confidences[:, 0]], 1)
+def support(responses: Responses, fit: Fit) -> Floats:
+    """(68, 4) How each point's response under the shape compares with the rest of its map."""
+    under = Maps(responses, _KERNEL).strength_at(as_points(fit.shape))
+    logs = np.log(np.stack([under, responses.strengths.mean(1)], 1) + 0.01) / 4
+    return np.column_stack([under, responses.confidences[:, 0], logs])
+
+
+def gather_clues(model: ShapeModel, supports: Sequence[Floats], fit: Fit) -> Clues:
+    """The inputs of the regressions, from the `support` at each level."""
+    shape, own = as_points(fit.shape), np.hstack(supports)
     upright = model.pose_of(shape).undo(shape)
     distances = np.abs(upright[:, None] - upright) / _NEIGHBOURHOODS[:, None, None]
     nearness = np.exp(-0.5 * np.minimum(distances**2, 60))
     around = nearness @ own / nearness.sum(2, keepdims=True)
     points = np.hstack([own, *around, np.eye(scheme.COUNT)])
     quarters = np.sort(own, 0).reshape(4, -1, own.shape[1]).mean(1)
-    regions = [strength[span].mean() for span in scheme.REGIONS.values()]
+    regions = [level[span, 0].mean() for level in supports for span in scheme.REGIONS.values()]
     return Clues(points, np.r_[quarters.ravel(), regions, 1])
 
 
@@ -71,8 +77,7 @@ class Judge:
     def save(self, path: Path) -> None:
         np.savez(path, visible=self.visible, error=self.error, face=self.face)
 
-    def verdict(self, model: ShapeModel, responses: Responses, fit: Fit) -> Verdict:
-        clues = gather_clues(model, responses, fit)
+    def verdict(self, clues: Clues, fit: Fit) -> Verdict:
         error = np.exp(clues.points @ self.error).clip(_SHORTEST_ERROR, _LONGEST_ERROR)
         return Verdict(
             visibility=logistic(clues.points @ self.visible),

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from facealign.arrays import Floats, Indices
 from facealign.photos.photo import Photo
 from facealign.responses.base import Fit, Look, Responses, Verdict
 from facealign.responses.features import FeatureImage, Features
-from facealign.responses.judge import Judge, logistic
+from facealign.responses.judge import Clues, Judge, gather_clues, logistic, support
 from facealign.responses.peaks import cell_places, find_peaks
 from facealign.shape.pdm import ShapeModel
 from facealign.shape.plane import Similarity, as_points, as_xy
@@ -54,6 +55,16 @@ class Level:
         return logistic(scores + self.biases[:, None, None])
 
 
+@dataclass(frozen=True, slots=True)
+class _LaterLook(Look):
+    supports: tuple[Floats, ...] = ()
+    """What each finished level saw under its fit, for the judge."""
+
+
+def _supports(look: Look) -> tuple[Floats, ...]:
+    return look.supports if isinstance(look, _LaterLook) else ()
+
+
 def level_file(level: int) -> str:
     return f"svm_{level}.npz"
 
@@ -73,10 +84,17 @@ class SvmResponder:
     def look_again(self, look: Look, responses: Responses, fit: Fit) -> Look | None:
         if look.stage + 1 == len(LOOKS):
             return None
-        return Look(Square.around(fit.shape), look.stage + 1, fit.shape)
+        supports = _supports(look)
+        if LOOKS[look.stage + 1] != LOOKS[look.stage]:
+            supports += (support(responses, fit),)
+        return _LaterLook(Square.around(fit.shape), look.stage + 1, fit.shape, supports)
 
     def judge(self, look: Look, responses: Responses, fit: Fit) -> Verdict:
-        return self._judge.verdict(self._shape_model, responses, fit)
+        return self._judge.verdict(self.clues(look, responses, fit), fit)
+
+    def clues(self, look: Look, responses: Responses, fit: Fit) -> Clues:
+        """What the judge goes by, after the last look."""
+        return gather_clues(self._shape_model, [*_supports(look), support(responses, fit)], fit)
 
     def _respond(self, photo: Photo, look: Look) -> Responses:
         level = self._levels[LOOKS[look.stage]]
@@ -89,7 +107,7 @@ class SvmResponder:
         centres = image.points.round().astype(np.intp)
         maps = level.maps(image, centres)
         corners = centres - level.reach
-        windows = np.lib.stride_tricks.sliding_window_view(image.in_photo, maps.shape[1:])
+        windows = sliding_window_view(image.in_photo, maps.shape[1:])
         maps *= windows[corners[:, 1], corners[:, 0]]
         peaks = find_peaks(maps, PEAKS)
 

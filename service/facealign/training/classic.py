@@ -17,13 +17,12 @@ from facealign.responses.svm import Level, SvmResponder, level_file
 from facealign.shape.pdm import ShapeModel
 from facealign.training.classic_judge import train_judge
 from facealign.training.classic_svm import NEGATIVES, SVM_COST, level_steps, train_level
-from facealign.training.split import held_out
+from facealign.training.split import split
 
 # Coarse to fine: the side of the face's square, and the reach of a search window, in pixels.
 _LEVELS = ((32, 7), (60, 6), (100, 5))
-_LEAST_HELD_OUT = 10
 # The patches of the most views take 1.4 GB.
-_FEWEST_VIEWS, _MOST_VIEWS = 150, 5200
+_FEWEST_VIEWS, _MOST_VIEWS = 96, 5200
 _FEWEST_TRIALS, _MOST_TRIALS = 60, 1000
 
 
@@ -34,10 +33,7 @@ def train_classic(faces: Sequence[LabelledFace], folder: Path, checkpoints: Path
     """
     if not faces:
         raise BadParameter("There are no labelled faces to train on.")
-    fitted = [face for face in faces if not held_out(face.photo_name)]
-    calibration = [face for face in faces if held_out(face.photo_name)]
-    if min(len(fitted), len(calibration)) < _LEAST_HELD_OUT:
-        fitted, calibration = list(faces), list(faces)
+    fitted, calibration = split(faces)
     # Shuffled, so that the views are a fair sample where there are more faces than views.
     fitted = [fitted[i] for i in np.random.default_rng(0).permutation(len(fitted))]
     views = min(max(2 * len(fitted), _FEWEST_VIEWS), _MOST_VIEWS)
@@ -69,9 +65,9 @@ def train_classic(faces: Sequence[LabelledFace], folder: Path, checkpoints: Path
 
     untrained = Judge(np.empty(0), np.empty(0), np.empty(0))
     responder = SvmResponder(shape_model, levels, untrained)
-    model = shape_model, responder, build_aligners(shape_model, {})["ransac"]
+    aligner = build_aligners(shape_model, {})["ransac"]
     with tqdm(total=trials, desc="Calibration") as bar:
-        train_judge(calibration, trials, model, bar.update).save(folder / "judge.npz")
+        train_judge(calibration, trials, responder, aligner, bar.update).save(folder / "judge.npz")
     return settings
 
 

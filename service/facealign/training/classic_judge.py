@@ -13,19 +13,21 @@ from facealign.evaluation.labels import LabelledFace
 from facealign.photos.crop import cut
 from facealign.photos.photo import Photo
 from facealign.responses.base import Fit, Look
-from facealign.responses.judge import Clues, Judge, gather_clues
+from facealign.responses.judge import Clues, Judge
 from facealign.responses.svm import SvmResponder
-from facealign.shape.pdm import ShapeModel
 from facealign.shape.square import Square, transform
 
 _SIDE = 256
 _COVERED_SHARE = 0.7
+# A fit this far off, in sides of the face's square, has not found the face.
+_LOST = 0.1
 
 
 def train_judge(
     faces: Sequence[LabelledFace],
     trials: int,
-    model: tuple[ShapeModel, SvmResponder, Aligner],
+    responder: SvmResponder,
+    aligner: Aligner,
     advance: Callable[[], object],
 ) -> Judge:
     """Align `trials` faces and half as many non-faces, and regress what came of them."""
@@ -40,14 +42,15 @@ def train_judge(
         square = Square.around(points)
         shift, growth = random.normal(0, 0.04 * square.size, 2), np.exp(random.normal(0, 0.06))
         box = Square(square.x + shift[0], square.y + shift[1], square.size * growth)
-        fit, clues = _align(pixels, box, *model)
+        fit, clues = _align(pixels, box, responder, aligner)
         of_points.append(clues.points)
         covered.append(hidden)
         errors.append(np.linalg.norm(fit.shape - points, axis=1) / Square.around(fit.shape).size)
-        of_faces.append(clues.face)
+        if errors[-1].mean() < _LOST or not of_faces:
+            of_faces.append(clues.face)
         if i % 2:
-            box = replace(box, size=random.uniform(0.2, 0.7) * _SIDE)
-            of_others.append(_align(scenery, box, *model)[1].face)
+            box = Square(_SIDE / 2, _SIDE / 2, random.uniform(0.3, 0.7) * _SIDE)
+            of_others.append(_align(scenery, box, responder, aligner)[1].face)
         advance()
 
     inputs = np.vstack(of_points)
@@ -56,20 +59,20 @@ def train_judge(
     # Gamma regression predicts the mean error, where least squares on logs would fall short of it.
     error = GammaRegressor(alpha=1e-5, fit_intercept=False, solver="newton-cholesky")
     error.fit(inputs, np.concatenate(errors).clip(1e-4))
-    face = LogisticRegression(C=30, fit_intercept=False, solver="newton-cholesky")
+    face = LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky")
     face.fit(of_faces + of_others, [True] * len(of_faces) + [False] * len(of_others))
     return Judge(visible.coef_[0], error.coef_, face.coef_[0])
 
 
 def _align(
-    pixels: Pixels, square: Square, model: ShapeModel, responder: SvmResponder, aligner: Aligner
+    pixels: Pixels, square: Square, responder: SvmResponder, aligner: Aligner
 ) -> tuple[Fit, Clues]:
     photo, look = Photo.open(pixels), Look(square)
     while True:
         [responses] = responder.respond(photo, [look])
         fit = aligner.fit(responses)
         if (closer := responder.look_again(look, responses, fit)) is None:
-            return fit, gather_clues(model, responses, fit)
+            return fit, responder.clues(look, responses, fit)
         look = closer
 
 
@@ -82,16 +85,22 @@ def _portrait(face: LabelledFace, random: np.random.Generator) -> tuple[Pixels, 
 
 
 def _scenery(face: LabelledFace, random: np.random.Generator) -> Pixels:
-    """A piece of a photo away from its face, at any angle; or a plain surface with some grain."""
-    photo, own = Photo.open(face.read_photo()), Square.around(face.points)
-    if random.random() < 0.25:
+    """Anything but an upright face: a plain surface, or a photo at any scale, turned far over."""
+    if random.random() < 0.15:
         grain = random.normal(0, random.uniform(0, 6), (_SIDE, _SIDE, 1))
         return np.asarray((random.uniform(-40, 255, 3) + grain).clip(0, 255), np.uint8)
-    size = min(own.size, photo.width, photo.height) * random.uniform(0.3, 0.8)
-    places = random.uniform(size / 2, (photo.width - size / 2, photo.height - size / 2), (6, 2))
-    x, y = places[np.linalg.norm(places - (own.x, own.y), axis=1).argmax()]
-    piece = Square(x, y, size, random.uniform(0, 2 * np.pi))
-    return cut(photo, piece.crop_to_photo(_SIDE, 1), _SIDE, _SIDE)
+    photo, own = Photo.open(face.read_photo()), Square.around(face.points)
+    roll = own.roll + random.uniform(0.4, 1.6) * np.pi
+    if random.random() < 0.2:
+        piece = Square(own.x, own.y, 1.6 * own.size, roll)
+    else:
+        x, y = random.uniform(0, (photo.width, photo.height))
+        piece = Square(x, y, own.size * np.exp(random.uniform(-0.7, 1.5)), roll)
+    view = photo.view(_SIDE / piece.size)
+    matrix = view.from_photo @ np.vstack([piece.crop_to_photo(_SIDE, 1), (0, 0, 1)])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    pixels = cv2.warpAffine(view.pixels, matrix, (_SIDE, _SIDE), None, flags, cv2.BORDER_REFLECT)
+    return np.asarray(pixels, np.uint8)
 
 
 def _cover(

@@ -74,7 +74,7 @@ def train_level(
 
     level = Level(size, reach, weights, biases, np.empty(0))
     total = np.zeros((scheme.COUNT, 2 * reach + 1, 2 * reach + 1))
-    for i in np.linspace(0, views - 1, _SPREAD_VIEWS, dtype=int):
+    for i in np.linspace(0, views - 1, min(views, _SPREAD_VIEWS), dtype=int):
         image = _view(faces, i, size, reach, random)
         total += level.maps(image, image.points.round().astype(np.intp))
         advance()
@@ -82,7 +82,7 @@ def train_level(
 
 
 def level_steps(views: int) -> int:
-    return views + scheme.COUNT + _SPREAD_VIEWS
+    return views + scheme.COUNT + min(views, _SPREAD_VIEWS)
 
 
 def _view(

@@ -86,8 +86,8 @@ def _is_clear(square: Square, face: Square) -> bool:
     return apart > square.size * 1.3 + face.size / 2 or face.size > 5 * square.size
 
 
-def pack_scenes(scenes: Iterable[Scene]) -> tuple[Pixels, Floats]:
-    """Scenes as square pictures (n, SCENE_SIDE, SCENE_SIDE, 3), and their faces (n, most, 5).
+def pack_scenes(scenes: Iterable[Scene]) -> tuple[list[Pixels], Floats]:
+    """Scenes as square pictures (SCENE_SIDE, SCENE_SIDE, 3), and their faces (n, most, 5).
 
     A face is x, y and size, where the picture spans -1 to 1, then roll and whether it is exact.
     Size 0 marks an empty place.
@@ -109,4 +109,4 @@ def pack_scenes(scenes: Iterable[Scene]) -> tuple[Pixels, Floats]:
     packed = np.zeros((len(faces), max(1, *map(len, faces)), 5))
     for row, found in zip(packed, faces, strict=True):
         row[: len(found)] = np.reshape(found, (-1, 5))
-    return np.stack(pictures), packed
+    return pictures, packed

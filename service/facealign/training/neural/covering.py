@@ -11,8 +11,8 @@ from facealign.photos.photo import Photo
 from facealign.shape.square import Square
 from facealign.training.neural.corpus import face_tile, to_face_frame
 from facealign.training.neural.occlusion import Occluder
-from facealign.training.neural.sprites import Sprite, draw_sprites
-from facealign.training.neural.tensors import skin_colour
+from facealign.training.neural.sprites import SIDE, Sprite, draw_sprites
+from facealign.training.neural.tensors import resized, skin_colour
 
 _LEAST_COVERED, _MOST_COVERED = 8, 45
 
@@ -30,12 +30,13 @@ def covered_copies(
         points = torch.tensor(tile.points).float()[None]
         covered = torch.zeros(1)
         while not _LEAST_COVERED <= covered.sum() <= _MOST_COVERED:
-            layers = occluder.layers(points, skin_colour(picture), picture[..., :48, :48], 1)
+            layers = occluder.layers(points, skin_colour(picture), resized(picture[..., :48, :48], SIDE))
             covered = torch.stack([layer.hides(points) for layer in layers]).any(0)
-        pixels = photo.view(1).pixels / np.float32(255)
+        pixels = photo.view(1).pixels
         grid = np.indices(pixels.shape[:2], float).transpose(1, 2, 0)[..., ::-1]
         places = torch.tensor(to_face_frame(Square.around(face.points), grid)).float()[None]
+        whole = torch.tensor(pixels).permute(2, 0, 1)[None] / 255
         for layer in layers:
-            rgba = layer.at(places)[0].permute(1, 2, 0).numpy()
-            pixels = rgba[..., :3] + pixels * (1 - rgba[..., 3:])
-        yield (pixels * 255).round().astype(np.uint8), covered[0].numpy()
+            layer.paste(whole, places)
+        pasted = (whole[0] * 255).round().byte().permute(1, 2, 0)
+        yield pasted.contiguous().numpy(), covered[0].numpy()

@@ -12,13 +12,13 @@ from facealign.training.neural.camera import photograph
 from facealign.training.neural.corpus import SCENE_SIDE, Scene, pack_scenes
 from facealign.training.neural.networks import predict
 from facealign.training.neural.render import Renderer
-from facealign.training.neural.tensors import Dice, Views, fetch, pixel_centres, sample
+from facealign.training.neural.tensors import Bank, Dice, Views, pixel_centres, sample
 
 _SIDE = 192
 # The face sizes, in pixels, that each grid answers for. Neighbours overlap.
 _SIZES = ((8, 34), (28, 76), (62, 400))
-# Mosaics of tiles: how many across, how much they are smoothed, and the range of face sizes.
-_MOSAICS = ((1, 1, 60, 260), (1, 1, 50, 150), (2, 2, 26, 76), (4, 4, 12, 36))
+# Mosaics of tiles: how many across, the tiles' detail, and the range of face sizes.
+_MOSAICS = ((1, 256, 60, 260), (1, 256, 50, 150), (2, 128, 26, 76), (4, 56, 12, 36))
 
 
 class DetectorTask:
@@ -31,7 +31,7 @@ class DetectorTask:
         self._renderer, self._count = renderer, count
         pictures, faces = pack_scenes(scenes)
         device = renderer.device
-        self._scenes = torch.from_numpy(pictures).to(device).permute(0, 3, 1, 2).contiguous()
+        self._scenes = Bank(pictures, device)
         self._faces = torch.from_numpy(faces).float().to(device)
         self._indices = torch.arange(len(pictures), device=device)
 
@@ -60,7 +60,7 @@ class DetectorTask:
         around = faces[:, :1, :2] * dice.chance(0.6, 1, 1)
         views = Views(around + dice.uniform(-0.4, 0.4, 1, 2), half, _rolls(dice))
         places = views.places(_SIDE)
-        pictures = photograph(sample(fetch(self._scenes, indices), places), coarsest=2) * 255
+        pictures = photograph(sample(self._scenes.fetch(indices, SCENE_SIDE), places), coarsest=2) * 255
         x, y = ((views.into(faces[..., :2])[:, 0] + 1) * (_SIDE / 2)).unbind(2)
         size, roll = faces[..., 2] / half * (_SIDE / 2), faces[..., 3] - views.roll
         flip = dice.chance(0.5, 1)
@@ -68,7 +68,7 @@ class DetectorTask:
         pictures = torch.where(flip[..., None, None], pictures.flip(3), pictures)
         return pictures, torch.stack([x, y, size, roll, faces[..., 4]], 2)
 
-    def _mosaic(self, across: int, shrink: int, least: int, most: int) -> tuple[Tensor, Tensor]:
+    def _mosaic(self, across: int, detail: int, least: int, most: int) -> tuple[Tensor, Tensor]:
         renderer, side = self._renderer, _SIDE // across
         dice = Dice(self._count * across**2, renderer.device)
         is_face = dice.chance(0.85 if across == 1 else 0.6)
@@ -76,7 +76,7 @@ class DetectorTask:
         half = side / 2 / dice.log_uniform(least, most, 1)
         slack = (half - 0.35).clamp(min=0.12)[..., None]
         views = Views(dice.uniform(-0.7, 0.7, 1, 2) * slack, half, _rolls(dice))
-        pictures = renderer.render(indices, views, side, shrink).pictures
+        pictures = renderer.render(indices, views, side, detail, backdrop=True).pictures
         pictures = torch.unflatten(pictures, 0, (-1, across, across)).permute(0, 3, 1, 4, 2, 5)
         centres = views.into(torch.zeros_like(views.centre)).view(-1, across**2, 2) * (side / 2)
         centres = centres + (pixel_centres(across, dice.device).view(-1, 2) + 1) * (_SIDE / 2)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facealign.responses.crop import MARGIN
+from facealign.training.neural.corpus import TILE_SIDE
 from facealign.training.neural.networks import ERROR_UNIT, predict
 from facealign.training.neural.render import Renderer
 from facealign.training.neural.tensors import Dice, Views, pixel_centres, turn
@@ -29,7 +30,7 @@ class LandmarkTask:
     def losses(self, network: nn.Module) -> dict[str, Tensor]:
         with torch.no_grad():
             indices, views = self._draw()
-            batch = self.renderer.render(indices, views, self.side)
+            batch = self.renderer.render(indices, views, self.side, min(2 * self.side, TILE_SIDE))
         peaks, factors, covered, maps, face = (
             torch.unflatten(output.float(), 0, (-1, self.views))
             for output in predict(network, batch.pictures)

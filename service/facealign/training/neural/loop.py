@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from facealign.training.neural.optimiser import Optimiser
+
 _SECONDS_BETWEEN_CHECKPOINTS = 30
 _WARM_UP = 0.04
 
@@ -25,25 +27,21 @@ def best_device() -> torch.device:
 def fit(network: nn.Module, task: Task, seconds: float, rate: float, checkpoint: Path) -> int:
     """Train until `seconds` have been spent in all, and return the number of steps.
 
-    The learning rate rises to `rate` and falls to zero by the clock. Weights under `backbone`
-    are pretrained, and take a tenth of it.
+    The learning rate rises to `rate` and falls to zero by the clock.
     """
     device = best_device()
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser = _optimiser(network, device)
-    rates = [group["lr"] for group in optimiser.param_groups]
+    optimiser = Optimiser(network)
     spent, steps = 0.0, 0
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
         network.load_state_dict(state["network"])
-        groups = optimiser.state_dict()["param_groups"]
-        optimiser.load_state_dict({"state": state["moments"], "param_groups": groups})
-        rates = [group["lr"] for group in optimiser.param_groups]
+        optimiser.restore(state["moments"])
         spent, steps = state["spent"], state["steps"]
     torch.manual_seed(steps)
 
     def step() -> dict[str, Tensor]:
-        optimiser.zero_grad()
+        network.zero_grad()
         losses = task.losses(network)
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -51,9 +49,8 @@ def fit(network: nn.Module, task: Task, seconds: float, rate: float, checkpoint:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def save() -> None:
-        moments = optimiser.state_dict()["state"]
         partial = checkpoint.with_suffix(".partial")
-        state = {"network": network.state_dict(), "moments": moments}
+        state = {"network": network.state_dict(), "moments": optimiser.moments}
         torch.save(state | {"spent": spent, "steps": steps}, partial)
         partial.replace(checkpoint)
 
@@ -62,9 +59,7 @@ def fit(network: nn.Module, task: Task, seconds: float, rate: float, checkpoint:
     with tqdm(desc=checkpoint.stem, total=round(seconds), initial=round(spent), unit="s") as bar:
         while spent < seconds:
             done = spent / seconds
-            factor = min(done / _WARM_UP, 1, (1 - done) / 0.7)
-            for tensor, group in zip(rates, optimiser.param_groups, strict=True):
-                tensor.fill_(rate * factor * group["share"])
+            optimiser.rate.fill_(rate * min(done / _WARM_UP, 1, (1 - done) / 0.7))
             # Reading the losses waits for the device, which keeps the clock true.
             losses = {name: f"{loss.item():.3f}" for name, loss in run().items()}
             spent, steps = time.monotonic() - began, steps + 1
@@ -75,27 +70,6 @@ def fit(network: nn.Module, task: Task, seconds: float, rate: float, checkpoint:
                 saved = spent
     network.eval()
     return steps
-
-
-def _optimiser(network: nn.Module, device: torch.device) -> torch.optim.AdamW:
-    groups: dict[tuple[bool, bool], list[Tensor]] = {}
-    for name, weights in network.named_parameters():
-        decays = weights.ndim > 1 and not name.endswith("bias")
-        groups.setdefault((name.startswith("backbone"), decays), []).append(weights)
-    return torch.optim.AdamW(
-        [
-            {
-                "params": weights,
-                "lr": torch.zeros((), device=device),
-                "share": 0.1 if pretrained else 1.0,
-                "weight_decay": 0.05 * decays,
-            }
-            for (pretrained, decays), weights in groups.items()
-        ],
-        betas=(0.9, 0.98),
-        fused=True,
-        capturable=device.type == "cuda",
-    )
 
 
 def _recorded(step: Callable[[], dict[str, Tensor]]) -> Callable[[], dict[str, Tensor]]:

@@ -7,35 +7,42 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from facealign.shape import scheme
-from facealign.training.neural.sprites import SIDE, Kind, Sprite
-from facealign.training.neural.tensors import Dice, fetch, sample, turn
+from facealign.training.neural.sprites import Kind, Sprite
+from facealign.training.neural.tensors import Bank, Dice, blurred, sample, turn
 
 _DRAWS_OF_EACH_KIND = 600
 
 
 @dataclass(frozen=True)
 class Layer:
-    """One sprite for each face, placed in the face frame."""
+    """A sprite for each of some faces of a batch, placed in the face frame."""
 
+    wearers: Tensor
+    """(k,) The faces' indices."""
     rgba: Tensor
-    """(n, 4, side, side) Premultiplied; all zero for a face that gets none."""
+    """(k, 4, side, side) Premultiplied; all zero for a face that is spared."""
     centre: Tensor
     half: Tensor
-    """(n, 2) Half the width and height."""
+    """(k, 2) Half the width and height."""
     roll: Tensor
     covers: Tensor
 
-    def at(self, places: Tensor) -> Tensor:
-        """(n, 4, rows, columns) at places (n, rows, columns, 2)."""
-        turned = turn(places - self.centre[:, None, None], -self.roll[:, None, None])
-        return sample(self.rgba, turned / self.half[:, None, None])
+    def paste(self, pictures: Tensor, places: Tensor) -> None:
+        """Onto pictures (n, 3, rows, columns), whose pixels lie at places (n, rows, columns, 2)."""
+        rgba = self._at(places)
+        pasted = torch.addcmul(rgba[:, :3], pictures[self.wearers], 1 - rgba[:, 3:])
+        pictures.index_copy_(0, self.wearers, pasted)
 
     def hides(self, points: Tensor) -> Tensor:
-        """(n, 68) Which of the points (n, 68, 2) lie behind it."""
-        return (self.at(points[:, None])[:, 3, 0] > 0.5) & self.covers[:, None]
+        """(n, 68) 1 for each of the points (n, 68, 2) that lies behind a sprite."""
+        hidden = (self._at(points[:, None])[:, 3, 0] > 0.5) & self.covers[:, None]
+        return torch.zeros_like(points[..., 0]).index_copy_(0, self.wearers, hidden.float())
+
+    def _at(self, places: Tensor) -> Tensor:
+        shifted = places[self.wearers] - self.centre[:, None, None]
+        return sample(self.rgba, turn(shifted, -self.roll[:, None, None]) / self.half[:, None, None])
 
 
 class Occluder:
@@ -43,8 +50,7 @@ class Occluder:
         self, drawn: Sequence[Sprite], cutouts: Sequence[Sprite], device: torch.device
     ) -> None:
         sprites = [*drawn, *cutouts]
-        pixels = torch.from_numpy(np.stack([sprite.pixels for sprite in sprites]))
-        self._bank = pixels.to(device).permute(0, 3, 1, 2).contiguous()
+        self._bank = Bank([sprite.pixels for sprite in sprites], device)
         self._aspects = torch.tensor([sprite.aspect for sprite in sprites]).float().to(device)
         kinds = np.array([sprite.kind for sprite in sprites])
         self._kinds = torch.from_numpy(kinds).to(device)
@@ -64,13 +70,11 @@ class Occluder:
         self._lower = choices((Kind.MASK, 2), (Kind.SCARF, 1))
         self._loose = choices((Kind.HAND, 4), (Kind.THING, 5), (Kind.MASK, 0.5), (Kind.SCARF, 1))
 
-    def layers(self, points: Tensor, skin: Tensor, textures: Tensor, shrink: int) -> list[Layer]:
+    def layers(self, points: Tensor, skin: Tensor, textures: Tensor) -> list[Layer]:
         """The layers, lowest first, for faces' points (n, 68, 2) and skin colours (n, 3, 1, 1).
 
-        `textures` (n, 3, h, w) are pictures to print on some of the sprites.
+        `textures` (n, 3, side, side) are pictures to print on some sprites, and set their size.
         """
-        dice = Dice(len(points), points.device)
-        textures = functional.interpolate(textures, SIDE // shrink, mode="bilinear")
         layers = []
         for share, choices, place in (
             (0.21, self._lower, self._over_mouth),
@@ -78,14 +82,17 @@ class Occluder:
             (0.30, self._loose, self._anywhere),
             (0.07, self._loose, self._anywhere),
         ):
+            wearers = Dice(len(points), points.device).some(share)
+            dice = Dice(len(wearers), points.device)
             indices = dice.pick(choices)
             kinds = self._kinds[indices]
-            rgba = _dye(dice, fetch(self._bank, indices, shrink), kinds, skin, textures)
-            centre, half, roll = place(dice, points, indices)
+            rgba = self._bank.fetch(indices, textures.shape[-1])
+            rgba = _dye(dice, rgba, kinds, skin[wearers], textures[wearers])
+            # The count was rounded up, so spare a few to keep the share in a small batch.
+            rgba = rgba * dice.chance(share * len(points) / len(wearers), 1, 1, 1)
+            centre, half, roll = place(dice, points[wearers], indices)
             half = torch.stack([half[:, 0] * dice.uniform(-1, 1).sign(), half[:, 1]], 1)
-            worn = dice.chance(share, 1, 1, 1)
-            layers.append(Layer(rgba * worn, centre, half, roll, kinds != Kind.CLEAR_GLASSES))
-            textures = textures.roll(1, 0)
+            layers.append(Layer(wearers, rgba, centre, half, roll, kinds != Kind.CLEAR_GLASSES))
         return layers
 
     def _over_eyes(self, dice: Dice, points: Tensor, indices: Tensor) -> tuple[Tensor, ...]:
@@ -134,4 +141,4 @@ def _dye(dice: Dice, rgba: Tensor, kinds: Tensor, skin: Tensor, textures: Tensor
     printed = free & ~hand & dice.chance(0.3, 1, 1, 1)
     colour = torch.lerp(colour, textures, printed * dice.uniform(0.4, 1.3, 1, 1, 1).clamp(max=1))
     rgba = torch.cat([colour.clamp(0, 1) * alpha, alpha], 1)
-    return torch.lerp(rgba, functional.avg_pool2d(rgba, 3, 1, 1), dice.uniform(0, 1, 1, 1, 1))
+    return torch.lerp(rgba, blurred(rgba, 2), dice.uniform(-0.3, 0.8, 1, 1, 1).clamp(min=0))

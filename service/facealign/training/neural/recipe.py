@@ -55,6 +55,7 @@ class Recipe:
         self._device = best_device()
         # A CPU gains nothing from a large batch, and more from frequent steps.
         self._batch = 8 if self._device.type == "cuda" else 1
+        self._faces_and_views = (160, 2) if self._device.type == "cuda" else (56, 1)
         self._rng = np.random.default_rng(0)
         torch.manual_seed(0)
 
@@ -95,7 +96,7 @@ class Recipe:
             empty_tile(scenes[int(index)].photo, Square(*square))
             for index, *square in self._kept("lookalikes", search)["squares"].tolist()
         ]
-        task = LandmarkTask(self._renderer(tiles + lookalikes), SIDE, 20 * self._batch, 2)
+        task = LandmarkTask(self._renderer(tiles + lookalikes), SIDE, *self._faces_and_views)
         network = LandmarkNetwork()
         steps = fit(network, task, self._budget.landmarks, 4e-3, self._checkpoints / "landmarks.pt")
         export_landmarks(network, folder / responses.NETWORK_FILE)

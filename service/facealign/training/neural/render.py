@@ -11,7 +11,7 @@ from facealign.shape import scheme
 from facealign.training.neural.camera import photograph
 from facealign.training.neural.corpus import Tile
 from facealign.training.neural.occlusion import Occluder
-from facealign.training.neural.tensors import Dice, Views, fetch, sample, skin_colour
+from facealign.training.neural.tensors import Bank, Dice, Views, resized, sample, skin_colour
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,10 @@ class Rendered:
 
 
 class Warp:
-    """A smooth bending of each face, which mimics a turn of the head and another build."""
+    """A smooth bending of each face, which mimics a turn of the head and another build.
+
+    A place on the bent face shows the tile at `(place + shift(place)) * stretch`.
+    """
 
     def __init__(self, dice: Dice, points: Tensor) -> None:
         nose = points[:, scheme.NOSE_TIP]
@@ -38,20 +41,16 @@ class Warp:
             [head_turn[:, None] * 0.8, head_turn[:, None] * 0.25, dice.normal(0.018, 2, 2)], 1
         )
         self._widths = (0.34, 0.11, 0.17, 0.17)
-        self._stretch = dice.normal(0.045, 1, 2).exp()
-
-    def source(self, places: Tensor) -> Tensor:
-        """Where places (n, p, 2) of the bent face lie on the tile."""
-        return (places + self._shift(places)) * self._stretch
+        self.stretch = dice.normal(0.045, 1, 2).exp()
 
     def bend(self, points: Tensor) -> Tensor:
-        """The inverse of `source`, by fixed-point iteration."""
-        bent = target = points / self._stretch
+        """Where points of the tile go: the inverse of the warp, by fixed-point iteration."""
+        bent = target = points / self.stretch
         for _ in range(8):
-            bent = target - self._shift(bent)
+            bent = target - self.shift(bent)
         return bent
 
-    def _shift(self, places: Tensor) -> Tensor:
+    def shift(self, places: Tensor) -> Tensor:
         x, y = places.unbind(-1)
         shift = torch.zeros_like(places)
         for k, width in enumerate(self._widths):
@@ -67,8 +66,7 @@ class Renderer:
     def __init__(self, tiles: Sequence[Tile], occluder: Occluder, device: torch.device) -> None:
         self.device = device
         self._occluder = occluder
-        pixels = torch.from_numpy(np.stack([tile.pixels for tile in tiles]))
-        self._bank = pixels.to(device).permute(0, 3, 1, 2).contiguous()
+        self._bank = Bank([tile.pixels for tile in tiles], device)
         # Tiles with no face get sprites too, placed as on the mean face.
         mean = np.mean([tile.points for tile in tiles if tile.points is not None], axis=0)
         points = np.stack([mean if tile.points is None else tile.points for tile in tiles])
@@ -81,11 +79,14 @@ class Renderer:
         self.faces = torch.from_numpy(drawn[is_face]).to(device)
         self.empties = torch.from_numpy(drawn[~is_face]).to(device)
 
-    def render(self, indices: Tensor, views: Views, side: int, shrink: int = 1) -> Rendered:
-        """Views of the tiles, given about each face's square. `shrink` smooths them first."""
+    def render(self, indices: Tensor, views: Views, side: int, detail: int, *, backdrop: bool = False) -> Rendered:
+        """Views of the tiles, given about each face's square, from tiles `detail` pixels wide.
+
+        With `backdrop`, views that are wider than a tile mostly show another beyond it.
+        """
         dice = Dice(len(indices), self.device)
-        tiles = fetch(self._bank, indices, shrink)
-        textures = fetch(self._bank, dice.pick(self.empties), 2 * shrink)
+        tiles = self._bank.fetch(indices, detail)
+        textures = self._bank.fetch(dice.pick(self.empties), detail // 2)
         points, covered = self._points[indices], self._covered[indices]
         mirrored = dice.chance(0.5, 1, 1)
         points = torch.where(mirrored, points[:, self._mirror] * self._flip, points)
@@ -97,26 +98,30 @@ class Renderer:
         centre, size = (low + high)[:, None] / 2, (high - low).amax(1, keepdim=True)
         views = Views(centre + views.centre * size[..., None], views.half * size, views.roll)
         places = views.places(side)
-        source = warp.source(places.flatten(1, 2))
-        source = torch.where(mirrored, source * self._flip, source).view_as(places)
+        # The warp is smooth, so a coarse grid carries it.
+        shift = warp.shift(views.places(side // 4).flatten(1, 2)).view(-1, side // 4, side // 4, 2)
+        shift = resized(shift.permute(0, 3, 1, 2), side).permute(0, 2, 3, 1).reshape(places.shape)
+        stretch = warp.stretch * torch.where(mirrored, self._flip, 1.0)
+        source = (places + shift) * stretch[:, None]
         pictures = sample(tiles, source)
-        beyond = (source.abs().amax(3) > 0.99)[:, None] & dice.chance(0.7, 1, 1, 1)
-        backdrop = sample(textures, (places / 1.5).sin())
-        pictures = torch.where(beyond, backdrop, pictures)
+        if backdrop:
+            beyond = (source.abs().amax(3) > 0.99)[:, None] & dice.chance(0.7, 1, 1, 1)
+            pictures = torch.where(beyond, sample(textures, (places / 1.5).sin()), pictures)
 
-        for layer in self._occluder.layers(points, skin_colour(tiles), textures, shrink):
-            rgba = layer.at(places)
-            pictures = torch.addcmul(rgba[:, :3], pictures, 1 - rgba[:, 3:])
+        for layer in self._occluder.layers(points, skin_colour(tiles), textures):
+            layer.paste(pictures, places)
             covered = torch.maximum(covered, layer.hides(points))
 
         # The photo's own edge, close around the face.
         reach = dice.uniform(0.36, 0.85, 2, 2) + 9 * dice.chance(0.84, 1, 1)
+        middle, half = centre + reach.diff(dim=1) / 2, reach.mean(1, keepdim=True)
 
         def outside(where: Tensor) -> Tensor:
-            return ((where < centre - reach[:, :1]) | (where > centre + reach[:, 1:])).any(2)
+            x, y = ((where - middle).abs() > half).unbind(2)
+            return x | y
 
         count = views.half.shape[1]
         pictures = torch.unflatten(pictures, 2, (count, side)).transpose(1, 2).flatten(0, 1)
-        pictures = photograph(pictures, count, coarsest=4 if shrink == 1 else 2)
-        pictures = pictures * ~outside(places.flatten(1, 2)).view(-1, 1, side, side)
-        return Rendered(pictures * 255, views.into(points), torch.maximum(covered, outside(points)))
+        pictures = photograph(pictures, count, coarsest=4 if side > 48 else 2)
+        pictures = pictures.mul_(~outside(places.flatten(1, 2)).view(-1, 1, side, side) * 255.0)
+        return Rendered(pictures, views.into(points), torch.maximum(covered, outside(points)))

@@ -4,11 +4,16 @@ Nothing here waits for the device or copies to it, so a whole step can be one CU
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from facealign.arrays import Pixels
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class Dice:
 
     def chance(self, probability: float, *shape: int) -> Tensor:
         return self.uniform(0, 1, *shape) < probability
+
+    def some(self, share: float) -> Tensor:
+        """The indices of a random share of the count, rounded up."""
+        return self.uniform(0, 1).argsort()[: math.ceil(share * self.count)]
 
     def pick(self, choices: Tensor) -> Tensor:
         return choices[torch.randint(len(choices), (self.count,), device=self.device)]
@@ -52,10 +61,29 @@ def sample(pictures: Tensor, places: Tensor) -> Tensor:
     return functional.grid_sample(pictures, places, align_corners=False)
 
 
-def fetch(bank: Tensor, indices: Tensor, shrink: int = 1) -> Tensor:
-    """Pictures of a byte bank (m, channels, h, w), from 0 to 1 and `shrink` times smaller."""
-    pictures = bank[indices] / 255
-    return pictures if shrink == 1 else functional.avg_pool2d(pictures, shrink)
+def resized(pictures: Tensor, side: int) -> Tensor:
+    return functional.interpolate(pictures, side, mode="bilinear")
+
+
+def blurred(pictures: Tensor, factor: int) -> Tensor:
+    """With only the detail of pictures `factor` times smaller."""
+    return resized(functional.avg_pool2d(pictures, factor), pictures.shape[-1])
+
+
+class Bank:
+    """Square pictures, kept on the device as bytes at each size that is asked for."""
+
+    def __init__(self, pictures: Sequence[Pixels], device: torch.device) -> None:
+        self._pictures, self._device = pictures, device
+        self._sizes: dict[int, Tensor] = {}
+
+    def fetch(self, indices: Tensor, side: int) -> Tensor:
+        """(n, channels, side, side) From 0 to 1."""
+        if side not in self._sizes:
+            sized = [cv2.resize(p, (side, side), interpolation=cv2.INTER_AREA) for p in self._pictures]
+            stack = torch.from_numpy(np.stack(sized)).to(self._device)
+            self._sizes[side] = stack.permute(0, 3, 1, 2).contiguous()
+        return self._sizes[side].index_select(0, indices).float().mul_(1 / 255)
 
 
 def skin_colour(tiles: Tensor) -> Tensor:

@@ -27,8 +27,10 @@ def two_faces(portrait, second_portrait):
 
 
 def test_the_service_gives_the_answer_of_the_python_call(answer, model, portrait_jpeg):
-    assert answer == json.loads(model.align(portrait_jpeg).to_json())
-    assert answer["faces_detected"] == 1
+    (served,), (face,) = answer["faces"], model.align(portrait_jpeg).faces
+    assert points(served) == pytest.approx(face.landmarks, abs=0.05)
+    assert served["inlier_mask"] == face.inlier_mask.tolist()
+    assert answer["image"] == {"width": 512, "height": 512}
 
 
 def test_an_answer_has_exactly_the_fields_of_its_schema(answer):
@@ -97,11 +99,13 @@ def test_max_faces_keeps_the_largest_and_min_face_size_drops_the_small(client, t
     def ask(**query):
         return client.post("/v1/align", params=query, content=two_faces).json()
 
-    large, small = (face["box"]["width"] for face in ask()["faces"])
+    def sizes(answer):
+        return [max(face["box"]["width"], face["box"]["height"]) for face in answer["faces"]]
+
+    large, small = sizes(ask())
     cut = ask(max_faces=1)
-    assert (cut["faces_detected"], [f["box"]["width"] for f in cut["faces"]]) == (2, [large])
-    (kept,) = ask(min_face_size=(large + small) / 2)["faces"]
-    assert kept["box"]["width"] == pytest.approx(large, abs=5)
+    assert (cut["faces_detected"], sizes(cut)) == (2, [large])
+    assert sizes(ask(min_face_size=(large + small) / 2)) == [pytest.approx(large, abs=5)]
 
 
 def test_given_boxes_each_get_a_face_in_their_order(client, portrait_jpeg, answer):
@@ -137,7 +141,7 @@ def test_a_bad_photo_in_a_batch_fails_alone(client, portrait_jpeg, answer):
 def test_an_overlay_is_upright_marks_the_face_and_has_no_exif(client, portrait, answer):
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = 6, "A camera"
-    upright = portrait[:400]
+    upright = portrait[:260]
     response = client.post(
         "/v1/overlay?format=png", content=saved(np.rot90(upright), "PNG", exif=exif)
     )

@@ -92,7 +92,7 @@ def _api() -> FastAPI:
 @asynccontextmanager
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     service: Service = api.state.service
-    await warm_up(Shortcut(api, alignment.router, _answer_error), service)
+    await warm_up(Shortcut(api, alignment.router, _answer_error))
     gc.freeze()  # What start-up made stays for good, so no collection need walk it again.
     watcher = asyncio.create_task(_follow_store(service))
     try:

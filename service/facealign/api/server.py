@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ctypes
 import gc
+import itertools
 import os
 import platform
 import signal
@@ -90,16 +91,14 @@ class _Server(uvicorn.Server):
         if self._accepting:
             self._accepting.cancel()
             await asyncio.wait([self._accepting])
-            with contextlib.suppress(OSError):  # Until the backlog is empty.
-                while True:
-                    await self._adopt(self._listener.accept()[0])
+            await self._accept_waiting(BACKLOG)
         await super().shutdown([self._listener])
 
     async def _accept_in_turn(self) -> None:
-        """Pause after a connection that adds to a load, which leaves the next to another worker.
+        """Pause after each connection, which leaves the next to another worker.
 
         Otherwise the first worker to wake takes all of a client's pool of connections, for as
-        long as they are kept alive.
+        long as they are kept alive. Turns grow while a backlog lasts, so pauses cap no rate.
         """
         self._listener.setblocking(False)
         loop = asyncio.get_running_loop()
@@ -107,7 +106,19 @@ class _Server(uvicorn.Server):
             with contextlib.suppress(OSError):  # The peer has gone, or descriptors have run out.
                 connection, _ = await loop.sock_accept(self._listener)
                 await self._adopt(connection)
-            await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
+            for turn in itertools.count(1):
+                await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
+                if not await self._accept_waiting(turn):
+                    break
+
+    async def _accept_waiting(self, most: int) -> int:
+        """Take connections that are waiting already, and count them."""
+        for taken in range(most):
+            try:
+                await self._adopt(self._listener.accept()[0])
+            except OSError:
+                return taken
+        return most
 
     async def _adopt(self, connection: socket.socket) -> None:
         await asyncio.get_running_loop().connect_accepted_socket(

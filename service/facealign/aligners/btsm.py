@@ -18,15 +18,15 @@ _CONVERGED = 2e-3
 class BtsmSettings:
     modes: int = 40
     """The modes kept. The rest become the tangent space's round noise, σ²."""
-    noise: float = 0.5
+    noise: float = 3.0
     """ρ², the variance of an observed point, as a share of the maps' typical spread."""
-    kernel: float = 0.25
+    kernel: float = 1.2
     """Smooths the maps, as a share of the landmark's spread."""
-    reach: float = 1.5
+    reach: float = 0.5
     """How far it looks along a normal, in deviations of that spread."""
     steps: int = 3
     """Steps of EM after each search."""
-    rounds: int = 4
+    rounds: int = 16
     """The most searches."""
 
 

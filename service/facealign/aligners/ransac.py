@@ -42,7 +42,7 @@ class RansacSettings:
     """The greatest residual of an inlier. A peak's weight fades to 0 at twice this."""
     refits: int = 1
     """Refits on the inliers."""
-    noise: float = 0.15
+    noise: float = 0.3
     """Scales the peaks' covariances in a fit."""
     confidence_power: float = 3.0
     """A peak weighs its confidence to this power."""
@@ -78,8 +78,8 @@ def iteration_bound(peak_counts: Indices, subset_size: int, certainty: float = 0
 class Ransac:
     def __init__(self, model: ShapeModel, settings: RansacSettings) -> None:
         self._model, self._settings = model, settings
-        # Drawn once, so that the same responses always give the same fit.
         self._point_variances = np.trace(model.point_covariances, axis1=1, axis2=2) / 2
+        # Drawn once, so that the same responses always give the same fit.
         random = np.random.default_rng(0)
         self._pair_draws = random.random((settings.hough_pairs, 2))
         self._landmark_draws = random.random((settings.max_subsets, scheme.COUNT))
@@ -97,20 +97,23 @@ class Ransac:
         doubts = settings.doubt * (1 - responses.confidences)
         costs = distances + doubts
         evidence = self._evidence(responses, costs, settings.gate)
-        if np.count_nonzero(evidence.inliers) < seen:
+        # A map with no more cells than peaks holds nothing that the peaks have not said.
+        refine = responses.strengths.size > usable.size and not evidence.inliers.all()
+        if refine or np.count_nonzero(evidence.inliers) < seen:
             # The refit on the inliers. The first takes only the safe ones, the better half.
             evidence = self._evidence(responses, costs, float(median(costs.min(1), seen)))
             for _ in range(settings.refits):
                 shape = self._fit_to(evidence, shape)
                 costs = residuals.to(residuals.pose.undo(shape)) + doubts
                 evidence = self._evidence(responses, costs, settings.gate)
-        # A map with no more cells than peaks holds nothing that the peaks have not said.
-        if responses.strengths.size > usable.size and not evidence.inliers.all():
+        agreed = evidence.inliers
+        if refine:
             evidence = self._refine(responses, evidence, shape)
         shape = self._fit_to(evidence, shape)
 
-        nearest = residuals.to(residuals.pose.undo(shape)).min(1)
-        return Fit(as_xy(shape), evidence.inliers, subsets, math.sqrt(median(nearest, seen)))
+        distances = residuals.to(residuals.pose.undo(shape))
+        inliers = ((distances + doubts).min(1) <= settings.gate) | (evidence.inliers & ~agreed)
+        return Fit(as_xy(shape), inliers, subsets, math.sqrt(median(distances.min(1), seen)))
 
     def _least_median(
         self, responses: Responses, usable: Flags, seen: int
@@ -188,9 +191,7 @@ class Ransac:
         # A covered point's peak is a guess: it is never tested, and it counts for less.
         agreement[responses.covered >= 0.5] = 1
         weights = agreement * responses.confidences[nearest] ** settings.confidence_power
-        weights /= (
-            settings.noise + settings.noise * (settings.covered_noise - 1) * responses.covered
-        )
+        weights /= settings.noise * (1 + (settings.covered_noise - 1) * responses.covered)
         points = as_points(responses.peaks)[nearest]
         return _Evidence(points, responses.covariances[nearest], weights, cost <= limit)
 
@@ -201,7 +202,7 @@ class Ransac:
         maps = Maps(responses, settings.kernel, missing)
         found, strength = maps.search_normals(shape, settings.reach)
         strong = strength >= settings.least_strength
-        added, refined = missing[strong], _Evidence(*(part.copy() for part in evidence))
+        added, refined = missing[strong], _Evidence._make(part.copy() for part in evidence)
         refined.points[added], refined.inliers[added] = found[strong], True
         refined.covariances[added] = settings.refined_noise * responses.spread[added]
         refined.weights[added] = strength[strong] ** settings.confidence_power / settings.noise

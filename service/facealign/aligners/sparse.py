@@ -36,11 +36,11 @@ class SparseSettings:
     """Further scales W for a covered point."""
     kernel: float = 0.5
     """The mean-shift kernel, as a share of the landmark's spread."""
-    shifts: int = 3
+    shifts: int = 1
     """Steps of Algorithm 2."""
-    steps: int = 30
+    steps: int = 120
     """Steps of Algorithm 1."""
-    rounds: int = 4
+    rounds: int = 8
     """The most rounds of Algorithm 3."""
 
 

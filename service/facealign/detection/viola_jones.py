@@ -13,7 +13,6 @@ from facealign.photos.photo import Photo
 from facealign.shape.square import Box, Square
 
 _WINDOW = 20
-_NEIGHBOURS = 1
 # The landmarks' square in a cascade's box: its side, and its centre's drop, in sides of the box.
 _SQUARE_SIDE, _SQUARE_DROP = 0.87, 0.16
 _SURE = 0.6
@@ -25,8 +24,10 @@ class ViolaJones:
     """A cascade's time is in the pixels, so small faces are sought only where they are likely."""
 
     def __init__(self) -> None:
-        self._quick = _Cascade("haarcascade_frontalface_alt2.xml", scale_step=1.2)
-        self._second_opinion = _Cascade("haarcascade_frontalface_alt.xml", scale_step=1.1)
+        self._quick = _Cascade("haarcascade_frontalface_alt2.xml", scale_step=1.2, eager=False)
+        self._second_opinion = _Cascade(
+            "haarcascade_frontalface_alt.xml", scale_step=1.1, eager=True
+        )
 
     def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
         side = math.sqrt(photo.width * photo.height)
@@ -51,7 +52,9 @@ class ViolaJones:
 
 
 class _Cascade:
-    def __init__(self, file: str, scale_step: float) -> None:
+    def __init__(self, file: str, scale_step: float, *, eager: bool) -> None:
+        """An eager cascade evens out the contrast, and takes a lone hit for a candidate."""
+        self._eager = eager
         self._path, self._scale_step = Path(cv2.data.haarcascades) / file, scale_step
         # A classifier that two threads share returns wrong boxes, so each scan borrows its own.
         self._idle: SimpleQueue[cv2.CascadeClassifier] = SimpleQueue()
@@ -64,6 +67,8 @@ class _Cascade:
         width, height = max(1, round(photo.width * scale)), max(1, round(photo.height * scale))
         grey = cv2.cvtColor(photo.view(scale).pixels, cv2.COLOR_RGB2GRAY)
         grey = cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+        if self._eager:
+            grey = cv2.equalizeHist(grey)
         most = round(min(largest * scale / _SQUARE_SIDE, 2 * min(width, height)))
         # The window must fit in the picture, and a tight crop's does only with a border.
         border = round(min(most, width, height) * 0.2)
@@ -73,7 +78,7 @@ class _Cascade:
         except Empty:
             cascade = cv2.CascadeClassifier(str(self._path))
         boxes, votes = cascade.detectMultiScale2(
-            grey, self._scale_step, _NEIGHBOURS, maxSize=(most, most)
+            grey, self._scale_step, 0 if self._eager else 1, maxSize=(most, most)
         )
         self._idle.put(cascade)
         found = []

@@ -1,6 +1,5 @@
 """Training a classic model: the shape model, three levels of SVM detectors and the judge."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from facealign.responses.svm import Level, SvmResponder, level_file
 from facealign.shape.pdm import ShapeModel
 from facealign.training.classic_judge import train_judge
 from facealign.training.classic_svm import NEGATIVES, SVM_COST, level_steps, train_level
+from facealign.training.release import fingerprint
 from facealign.training.split import split
 
 # Coarse to fine: the side of the face's square, and the reach of a search window, in pixels.
@@ -46,7 +46,7 @@ def train_classic(faces: Sequence[LabelledFace], folder: Path, checkpoints: Path
         "negatives": NEGATIVES,
         "svm_cost": SVM_COST,
     }
-    saved = checkpoints / _fingerprint(fitted, settings)
+    saved = checkpoints / f"classic-{fingerprint(fitted, settings)}"
     saved.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -69,12 +69,3 @@ def train_classic(faces: Sequence[LabelledFace], folder: Path, checkpoints: Path
     with tqdm(total=trials, desc="Calibration") as bar:
         train_judge(calibration, trials, responder, aligner, bar.update).save(folder / "judge.npz")
     return settings
-
-
-def _fingerprint(faces: Sequence[LabelledFace], settings: dict[str, Any]) -> str:
-    """Names the checkpoints, so that those of other photos, labels or settings are never used."""
-    digest = hashlib.sha256(repr(settings).encode())
-    for face in faces:
-        digest.update(face.points.tobytes())
-        digest.update(face.read_photo())
-    return f"classic-{digest.hexdigest()[:16]}"

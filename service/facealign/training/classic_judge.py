@@ -32,7 +32,8 @@ def train_judge(
 ) -> Judge:
     """Align `trials` faces and half as many non-faces, and regress what came of them."""
     random = np.random.default_rng(0)
-    of_points, covered, errors, of_faces, of_others = [], [], [], [], []
+    of_points, covered, errors, of_others = [], [], [], []
+    of_faces: list[Floats] = []
     for i in range(trials):
         pixels, points = _portrait(faces[i % len(faces)], random)
         scenery = _scenery(faces[int(random.integers(len(faces)))], random)

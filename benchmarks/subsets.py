@@ -1,0 +1,68 @@
+"""Counts the subsets that RANSAC draws for one fit, with and without the Hough filter.
+
+    python benchmarks/subsets.py --model classic FOLDER…
+
+Each face is aligned from its label's box with the model's own settings. Every look's responses
+are then fitted again without the filter, so both counts are of the same responses.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from facealign.aligners import build_aligners
+from facealign.evaluation.labels import read_folder
+from facealign.loading import load_model
+from facealign.photos.photo import Photo
+from facealign.responses.base import Look
+from facealign.shape.pdm import ShapeModel
+from facealign.shape.square import Box, Square
+from facealign.store.catalogue import Catalogue
+
+# The paper gave up after 2,000 subsets.
+VARIANTS = {
+    "with the filter": {},
+    "without it": {"hough_pairs": 0},
+    "with the filter, up to 2,000": {"max_subsets": 2000},
+    "without it, up to 2,000": {"hough_pairs": 0, "max_subsets": 2000},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folders", type=Path, nargs="+", help="labelled photos")
+    parser.add_argument("--model", default="classic")
+    parser.add_argument("--store", type=Path)
+    args = parser.parse_args()
+
+    stored = Catalogue(args.store).resolve(args.model)
+    responder = load_model(stored).responder
+    shape_model = ShapeModel.load(stored.folder / "shape.npz")
+    own = stored.manifest.aligners.get("ransac", {})
+    aligners = [
+        build_aligners(shape_model, {"ransac": own | changes})["ransac"]
+        for changes in VARIANTS.values()
+    ]
+    print("| folder | subsets | first look: median, mean | every look: median, mean, most |")
+    print("|---|---|---|---|")
+    for folder in args.folders:
+        counts, first = [], []
+        for face in read_folder(folder)[0]:
+            photo = Photo.open(face.read_photo())
+            look = Look(Square.of_box(Box.around(face.points)))
+            while look:
+                [responses] = responder.respond(photo, [look])
+                fits = [aligner.fit(responses) for aligner in aligners]
+                counts.append([fit.iterations for fit in fits])
+                first.append(look.stage == 0)
+                look = responder.look_again(look, responses, fits[0])
+        for name, drawn in zip(VARIANTS, np.transpose(counts), strict=True):
+            print(
+                f"| {folder.name} | {name} | {np.median(drawn[first]):g}, {drawn[first].mean():.1f}"
+                f" | {np.median(drawn):g}, {drawn.mean():.1f}, {drawn.max()} |"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+import pytest
+
+from facealign.shape.pdm import ShapeModel
+from facealign.store.catalogue import Catalogue
+
+
+@pytest.fixture(scope="session")
+def shape_model():
+    return ShapeModel.load(Catalogue().resolve("classic").folder / "shape.npz")

@@ -118,6 +118,15 @@ def test_a_declared_length_past_the_limit_is_refused_before_the_body(tight):
     assert_problem(response, 413, "upload_too_large", "200,000", "FACEALIGN_MAX_UPLOAD_BYTES")
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP"])
+def test_too_many_pixels_are_refused_before_the_rest_of_the_photo_comes(start_server, kind):
+    noise = np.random.default_rng(0).integers(0, 256, (1000, 1000, 3), np.uint8)
+    photo = saved(noise, kind)
+    server = start_server(FACEALIGN_MAX_JPEG_PIXELS=500_000, FACEALIGN_MAX_PIXELS=500_000)
+    with begin_post(server, "/v1/align", len(photo), photo[:300_000]) as connection:
+        assert_problem(answer_on(connection), 413, "too_many_pixels", "500,000")
+
+
 def test_an_endless_chunked_upload_is_refused_at_the_limit(tight):
     with connect(tight) as connection:
         connection.sendall(b"POST /v1/align HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")

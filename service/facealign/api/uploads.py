@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 
 from python_multipart.exceptions import FormParserError
@@ -14,11 +14,14 @@ from facealign.api.problems import BadUpload, UploadStalled
 from facealign.api.scratch import Spool, Upload
 from facealign.api.service import service_of
 from facealign.api.trace import trace_of
-from facealign.errors import TooManyFiles, UploadTooLarge
+from facealign.errors import DamagedPhoto, NotAPhoto, TooManyFiles, UploadTooLarge
+from facealign.photos.photo import Photo
 from facealign.settings import ENV_PREFIX
 
 # Room for a form's boundary and headers, so that a file of exactly the limit passes.
 _FRAMING = 1024
+# A lone photo with too many pixels is refused once this much of it has come.
+_HEADER_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +53,7 @@ async def receive(request: Request, intake: Intake) -> AsyncIterator[list[Upload
     with closing(Spool(service.scratch)) as spool:
         form = _Form(content_type, intake, max_files, spool) if is_form else None
         write: Callable[[bytes], None] = form.write if form else spool.write
-        received, more = 0, True
+        received, more, unchecked = 0, True, intake.max_files is None
         while more:
             chunk, more = await _next_chunk(request, settings.upload_timeout_seconds)
             received += len(chunk)
@@ -58,6 +61,11 @@ async def receive(request: Request, intake: Intake) -> AsyncIterator[list[Upload
                 raise too_large(intake, max_bytes)
             write(chunk)
             del chunk  # A stalled upload must not hold it.
+            if unchecked and more and spool.size >= _HEADER_BYTES:
+                unchecked = False
+                # Only the size counts: any other fault may be for want of the rest.
+                with suppress(NotAPhoto, DamagedPhoto):
+                    Photo.open(spool.read(0, _HEADER_BYTES), settings.photo_limits)
         if spool.size > max_bytes:
             raise too_large(intake, max_bytes)
         if not received:

@@ -16,12 +16,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="facealign", description="68 face landmarks with per-point visibility."
     )
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
     for found in pkgutil.iter_modules(commands.__path__):
         module = importlib.import_module(f"{commands.__name__}.{found.name}")
         if hasattr(module, "add_parser"):
             module.add_parser(subparsers)
     args = parser.parse_args(argv)
+    if args.command != "train":
+        # These libraries start pools as they are imported, which would fight the workers, and
+        # make an answer's last digit depend on the number of cores.
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+            os.environ.setdefault(name, "1")
     try:
         status: int = args.run(args) or 0
         sys.stdout.flush()

@@ -5,7 +5,6 @@ import contextlib
 import ctypes
 import gc
 import itertools
-import os
 import platform
 import signal
 import socket
@@ -43,9 +42,6 @@ def run_worker(settings: Settings, listener: socket.socket, on_ready: Callable[[
 
 
 def _load(settings: Settings) -> ASGIApp:
-    # Workers are the parallelism. These libraries size their own pools when they are imported.
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-        os.environ.setdefault(name, "1")
     _tune_malloc()
     gc.disable()  # Imports make many objects and no garbage.
     try:

@@ -20,7 +20,7 @@ _EXTRAS = {
     "occluders": "transparent PNG cut-outs, in folders sunglasses, masks, cloth, hands or other",
     "scenes": "photos, and a boxes.json of every face in them",
     "no_face": "photos with no face",
-    "unlabelled": "photos with one face in the middle, for the teacher to label",
+    "unlabelled": "photos with one face in the middle and no labels",
 }
 _MINUTES = {"landmarks": 90.0, "detector": 30.0, "teacher": 5.0}
 
@@ -87,8 +87,6 @@ def _check(args: argparse.Namespace) -> None:
             raise BadParameter(f"{folder} is not a folder.")
     if args.kind == "classic" and (extras or args.teacher):
         raise BadParameter("A classic model is trained on the labelled photos alone.")
-    if args.unlabelled and not args.teacher:
-        raise BadParameter("--unlabelled needs a --teacher to label the photos.")
     if not all(0 < getattr(args, f"{name}_minutes") < 1e6 for name in _MINUTES):
         raise BadParameter("Minutes must be above 0.")
     args.store.mkdir(parents=True, exist_ok=True)

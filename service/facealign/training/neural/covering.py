@@ -30,7 +30,9 @@ def covered_copies(
         points = torch.tensor(tile.points).float()[None]
         covered = torch.zeros(1)
         while not _LEAST_COVERED <= covered.sum() <= _MOST_COVERED:
-            layers = occluder.layers(points, skin_colour(picture), resized(picture[..., :48, :48], SIDE))
+            layers = occluder.layers(
+                points, skin_colour(picture), resized(picture[..., :48, :48], SIDE)
+            )
             covered = torch.stack([layer.hides(points) for layer in layers]).any(0)
         pixels = photo.view(1).pixels
         grid = np.indices(pixels.shape[:2], float).transpose(1, 2, 0)[..., ::-1]

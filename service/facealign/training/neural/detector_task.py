@@ -60,7 +60,9 @@ class DetectorTask:
         around = faces[:, :1, :2] * dice.chance(0.6, 1, 1)
         views = Views(around + dice.uniform(-0.4, 0.4, 1, 2), half, _rolls(dice))
         places = views.places(_SIDE)
-        pictures = photograph(sample(self._scenes.fetch(indices, SCENE_SIDE), places), coarsest=2) * 255
+        pictures = (
+            photograph(sample(self._scenes.fetch(indices, SCENE_SIDE), places), coarsest=2) * 255
+        )
         x, y = ((views.into(faces[..., :2])[:, 0] + 1) * (_SIDE / 2)).unbind(2)
         size, roll = faces[..., 2] / half * (_SIDE / 2), faces[..., 3] - views.roll
         flip = dice.chance(0.5, 1)

@@ -9,7 +9,7 @@ import numpy as np
 from facealign.photos.photo import Photo
 from facealign.shape.square import Square
 from facealign.training.neural.corpus import TILE_MARGIN, TILE_SIDE, Scene, Tile, face_tile
-from facealign.training.neural.teacher import ModelLabels
+from facealign.training.neural.labelling import ModelLabels
 
 _MOST_WOBBLE = 0.02
 _LEAST_SIZE = 22
@@ -39,7 +39,7 @@ def with_answers(
     """
     photos, guesses = questions(tiles, unlabelled, scenes)
     # Faint suspicions are dropped, so that beards and clear glasses stay visible.
-    covered = np.clip(labels.covered * 2 - 0.6, 0, 1)
+    covered = np.clip((labels.covered - 0.5) / 0.4, 0, 1)
     taught = [
         replace(tile, covered=np.maximum(tile.covered, covered[i])) for i, tile in enumerate(tiles)
     ]

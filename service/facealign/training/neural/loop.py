@@ -24,8 +24,10 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def fit(network: nn.Module, task: Task, seconds: float, rate: float, checkpoint: Path) -> int:
-    """Train until `seconds` have been spent in all, and return the number of steps.
+def fit(
+    network: nn.Module, task: Task, seconds: float, rate: float, checkpoint: Path, until: float = 1
+) -> int:
+    """Train until the share `until` of `seconds` is spent, and return the steps taken in all.
 
     The learning rate rises to `rate` and falls to zero by the clock.
     """
@@ -54,10 +56,11 @@ def fit(network: nn.Module, task: Task, seconds: float, rate: float, checkpoint:
         torch.save(state | {"spent": spent, "steps": steps}, partial)
         partial.replace(checkpoint)
 
-    run = _recorded(step) if device.type == "cuda" and spent < seconds else step
+    end = until * seconds
+    run = _recorded(step) if device.type == "cuda" and spent < end else step
     began, saved = time.monotonic() - spent, spent
     with tqdm(desc=checkpoint.stem, total=round(seconds), initial=round(spent), unit="s") as bar:
-        while spent < seconds:
+        while spent < end:
             done = spent / seconds
             optimiser.rate.fill_(rate * min(done / _WARM_UP, 1, (1 - done) / 0.7))
             # Reading the losses waits for the device, which keeps the clock true.
@@ -65,7 +68,7 @@ def fit(network: nn.Module, task: Task, seconds: float, rate: float, checkpoint:
             spent, steps = time.monotonic() - began, steps + 1
             bar.set_postfix(losses | {"steps": str(steps)}, refresh=False)
             bar.update(min(round(spent), round(seconds)) - bar.n)
-            if spent - saved > _SECONDS_BETWEEN_CHECKPOINTS or spent >= seconds:
+            if spent - saved > _SECONDS_BETWEEN_CHECKPOINTS or spent >= end:
                 save()
                 saved = spent
     network.eval()

@@ -42,7 +42,9 @@ class Layer:
 
     def _at(self, places: Tensor) -> Tensor:
         shifted = places[self.wearers] - self.centre[:, None, None]
-        return sample(self.rgba, turn(shifted, -self.roll[:, None, None]) / self.half[:, None, None])
+        return sample(
+            self.rgba, turn(shifted, -self.roll[:, None, None]) / self.half[:, None, None]
+        )
 
 
 class Occluder:

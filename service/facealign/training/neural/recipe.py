@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from facealign.arrays import Floats
 from facealign.detection import neural as detection
@@ -22,6 +23,7 @@ from facealign.training.neural.calibration import calibrate
 from facealign.training.neural.corpus import Scene, Tile, background_tiles, empty_tile
 from facealign.training.neural.detector_task import DetectorTask
 from facealign.training.neural.export import export_detector, export_landmarks
+from facealign.training.neural.labelling import ModelLabels, label
 from facealign.training.neural.landmark_task import LandmarkTask
 from facealign.training.neural.lookalikes import find_lookalikes
 from facealign.training.neural.loop import best_device, fit
@@ -30,9 +32,31 @@ from facealign.training.neural.occlusion import Occluder
 from facealign.training.neural.render import Renderer
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.sprites import draw_sprites
+from facealign.training.neural.turning import turned_copies
 
 _MOST_LOOKALIKES = 12_000
-ALIGNER_SETTINGS: dict[str, dict[str, float]] = {}
+_SELF_TAUGHT_AFTER = 0.5
+ALIGNER_SETTINGS: dict[str, dict[str, float]] = {
+    "ransac": {
+        "least_confidence": 0,
+        "doubt": 0,
+        "hough_pairs": 0,
+        "slack": 2,
+        "gate": 16,
+        "good_median": 1,
+        "noise": 1,
+        "covered_noise": 1,
+    },
+    "sparse": {
+        "steps": 30,
+        "rounds": 2,
+        "shifts": 1,
+        "noise": 0.5,
+        "threshold": 2,
+        "covered_weight": 0.5,
+    },
+    "btsm": {"modes": 100, "noise": 0.5, "kernel": 1, "reach": 2, "rounds": 1},
+}
 """What suits the network's peaks, by `benchmarks/tune_aligners.py`."""
 
 
@@ -49,7 +73,7 @@ class Recipe:
     def __init__(
         self, sources: Sources, budget: Budget, checkpoints: Path, backbone: str | None = None
     ) -> None:
-        """`backbone` names a pretrained DINOv2 to make a teacher of; None trains without one."""
+        """`backbone` names a pretrained DINOv2 to make a teacher of."""
         self._sources, self._budget, self._backbone = sources, budget, backbone
         self._checkpoints = checkpoints
         self._device = best_device()
@@ -68,7 +92,7 @@ class Recipe:
         calibrate(folder, validation, self._sources.cutouts(validation=True)).save(folder)
         return {
             "labelled_faces": len(self._sources.faces),
-            "model_labelled_faces": len(shapes) - len(self._sources.faces),
+            "model_labelled_faces": len(shapes) - 2 * len(self._sources.faces),
             "scenes": len(self._scenes),
             "teacher": self._backbone,
             "seconds": asdict(self._budget),
@@ -96,29 +120,41 @@ class Recipe:
             empty_tile(scenes[int(index)].photo, Square(*square))
             for index, *square in self._kept("lookalikes", search)["squares"].tolist()
         ]
-        task = LandmarkTask(self._renderer(tiles + lookalikes), SIDE, *self._faces_and_views)
-        network = LandmarkNetwork()
-        steps = fit(network, task, self._budget.landmarks, 4e-3, self._checkpoints / "landmarks.pt")
+        network, steps = self._fit_landmarks(tiles + lookalikes, 1)
         export_landmarks(network, folder / responses.NETWORK_FILE)
         return steps
 
     @cached_property
     def data(self) -> tuple[list[Tile], list[Scene]]:
-        """The faces' tiles and the scenes, with the teacher's labels if there is one."""
+        """The faces' tiles and the scenes, with what a teacher adds to them."""
         tiles, scenes = self._sources.face_tiles(), self._scenes
-        backbone = self._backbone
-        if backbone is None:
-            return tiles, scenes
+        turned = list(turned_copies(tiles, self._rng))
+        if not (self._backbone or self._sources.unlabelled or self._sources.scenes):
+            return tiles + turned, scenes
         unlabelled = self._sources.unlabelled_photos()
 
         def teach() -> dict[str, Floats]:
-            network = teacher.Teacher(backbone)
-            task = LandmarkTask(self._renderer(tiles), teacher.SIDE, 12 * self._batch, 1)
-            fit(network, task, self._budget.teacher, 8e-4, self._checkpoints / "teacher.pt")
-            return asdict(teacher.label(network, *distil.questions(tiles, unlabelled, scenes)))
+            return asdict(
+                label(*self._teacher(tiles + turned), *distil.questions(tiles, unlabelled, scenes))
+            )
 
-        labels = teacher.ModelLabels(**self._kept("model_labels", teach))
-        return distil.with_answers(tiles, unlabelled, scenes, labels)
+        labels = ModelLabels(**self._kept("model_labels", teach))
+        tiles, scenes = distil.with_answers(tiles, unlabelled, scenes, labels)
+        return tiles + turned, scenes
+
+    def _teacher(self, tiles: list[Tile]) -> tuple[nn.Module, int]:
+        """A network and its crops' side. With no backbone, the landmark network teaches itself."""
+        if self._backbone is None:
+            return self._fit_landmarks(tiles, _SELF_TAUGHT_AFTER)[0], SIDE
+        network = teacher.Teacher(self._backbone)
+        task = LandmarkTask(self._renderer(tiles), teacher.SIDE, 12 * self._batch, 1)
+        fit(network, task, self._budget.teacher, 8e-4, self._checkpoints / "teacher.pt")
+        return network, teacher.SIDE
+
+    def _fit_landmarks(self, tiles: list[Tile], until: float) -> tuple[LandmarkNetwork, int]:
+        task = LandmarkTask(self._renderer(tiles), SIDE, *self._faces_and_views)
+        network, checkpoint = LandmarkNetwork(), self._checkpoints / "landmarks.pt"
+        return network, fit(network, task, self._budget.landmarks, 4e-3, checkpoint, until)
 
     def _kept(self, name: str, work: Callable[[], dict[str, Floats]]) -> dict[str, Floats]:
         """The result of `work`, which an earlier run may have done."""

@@ -79,7 +79,9 @@ class Renderer:
         self.faces = torch.from_numpy(drawn[is_face]).to(device)
         self.empties = torch.from_numpy(drawn[~is_face]).to(device)
 
-    def render(self, indices: Tensor, views: Views, side: int, detail: int, *, backdrop: bool = False) -> Rendered:
+    def render(
+        self, indices: Tensor, views: Views, side: int, detail: int, *, backdrop: bool = False
+    ) -> Rendered:
         """Views of the tiles, given about each face's square, from tiles `detail` pixels wide.
 
         With `backdrop`, views that are wider than a tile mostly show another beyond it.

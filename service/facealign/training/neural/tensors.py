@@ -80,7 +80,9 @@ class Bank:
     def fetch(self, indices: Tensor, side: int) -> Tensor:
         """(n, channels, side, side) From 0 to 1."""
         if side not in self._sizes:
-            sized = [cv2.resize(p, (side, side), interpolation=cv2.INTER_AREA) for p in self._pictures]
+            sized = [
+                cv2.resize(p, (side, side), interpolation=cv2.INTER_AREA) for p in self._pictures
+            ]
             stack = torch.from_numpy(np.stack(sized)).to(self._device)
             self._sizes[side] = stack.permute(0, 3, 1, 2).contiguous()
         return self._sizes[side].index_select(0, indices).float().mul_(1 / 255)

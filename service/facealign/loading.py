@@ -16,6 +16,8 @@ from facealign.shape.pdm import ShapeModel
 from facealign.store.catalogue import Catalogue
 from facealign.store.manifest import StoredModel
 
+_BORROWED_SCORE = 0.75
+
 
 def load_model(stored: StoredModel, *, warm: bool = False) -> Model:
     """Check a version's files and load it. Raises `DamagedModel`, which names it."""
@@ -71,8 +73,8 @@ def _detectors(stored: StoredModel) -> dict[DetectorName, Detector]:
 
     return {
         "viola_jones": viola_jones,
-        "neural": _Lazy(lambda: borrowed()["neural"]),
-        "auto": _Lazy(lambda: borrowed()["auto"]),
+        "neural": _Borrowed(lambda: borrowed()["neural"]),
+        "auto": _Borrowed(lambda: borrowed()["auto"]),
     }
 
 
@@ -85,8 +87,11 @@ def _neural_detectors(stored: StoredModel, viola_jones: Detector) -> dict[Detect
 
 
 @dataclass(frozen=True)
-class _Lazy:
+class _Borrowed:
+    """Only its sure faces count, as no landmark network is there to refuse the others."""
+
     detector: Callable[[], Detector]
 
     def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        return self.detector().detect(photo, min_face_size)
+        found = self.detector().detect(photo, min_face_size)
+        return [face for face in found if face.score >= _BORROWED_SCORE]

@@ -10,6 +10,7 @@ import numpy as np
 
 from facealign.aligners.base import Aligner
 from facealign.detection.base import Detection, Detector, DetectorName
+from facealign.detection.turned import detect_turned
 from facealign.errors import BadParameter
 from facealign.options import AlignerName, Options
 from facealign.photos.photo import Photo, PhotoSource
@@ -18,8 +19,9 @@ from facealign.result import Alignment, Face, FitSummary
 from facealign.shape.pose import facing, head_pose
 from facealign.shape.square import Box, Square
 
-_FACE_SCORE, _TURNED_FACE_SCORE, _SURE_DETECTION = 0.5, 0.9, 0.75
-_SAME_FACE_IOU = 0.4
+_FACE_SCORE, _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.5, 0.9, 0.98
+_SURE_DETECTION = 0.75
+_SAME_FACE_IOU, _RIVAL_IOU = 0.4, 0.1
 _RELIABLE_INLIERS = 12
 _LOOKS_AT_ONCE = 32
 
@@ -56,14 +58,14 @@ class Model:
     def run(self, photo: Photo, options: Options) -> Alignment:
         """Detect, crop, respond, fit, describe."""
         if options.boxes:
-            found = [Detection(Square.of_box(box), 1.0, "provided") for box in options.boxes]
+            given = [Detection(Square.of_box(box), 1.0, "provided") for box in options.boxes]
+            faces = self._faces(photo, given, options.aligner)
+            for i, face in enumerate(faces):
+                if face.score < _FACE_SCORE:
+                    faces[i] = self._turned(photo, given[i], options.aligner) or face
         else:
-            detector = self.detectors[options.detector or self.default_detector]
-            found = detector.detect(photo, options.min_face_size)
-        faces = self._faces(photo, found, options.aligner)
-        self._turn_refused(photo, found, faces, options.aligner)
-        if not options.boxes:
-            faces = _confirmed(faces, options.min_face_size or 0)
+            faces = _distinct(self._search(photo, options), _SAME_FACE_IOU)
+            faces = [face for face in faces if max(face.box[2:]) >= (options.min_face_size or 0)]
         kept = tuple(faces[: options.max_faces])
         return Alignment(self.name, self.version, photo.width, photo.height, len(faces), kept)
 
@@ -90,29 +92,40 @@ class Model:
                     faces[i] = _describe(photo, found[i], aligner, fit, verdict)
         return [faces[i] for i in range(len(found))]
 
-    def _turn_refused(
-        self, photo: Photo, found: Sequence[Detection], faces: list[Face], aligner: AlignerName
-    ) -> None:
-        """A sure detection that is no face may be one on its side, or upside down: try those."""
-        for i, detection in enumerate(found):
-            for quarters in (2, 1, -1):
-                if faces[i].score >= _FACE_SCORE or detection.score < _SURE_DETECTION:
-                    break
-                square = replace(
-                    detection.square, roll=detection.square.roll + quarters * math.pi / 2
-                )
-                (face,) = self._faces(photo, [replace(detection, square=square)], aligner)
-                if face.score >= _TURNED_FACE_SCORE:
-                    faces[i] = face
+    def _search(self, photo: Photo, options: Options) -> list[Face]:
+        """The detections that the responses confirm. Extra passes go only to photos in need."""
+        detector = self.detectors[options.detector or self.default_detector]
+        found = detector.detect(photo, options.min_face_size)
+        faces = self._faces(photo, found, options.aligner)
+        confirmed = [face for face in faces if face.score >= _FACE_SCORE]
+        if not any(face.score >= _BEYOND_DOUBT for face in confirmed):
+            turned = self._faces(photo, detect_turned(detector, photo), options.aligner)
+            if turned := [face for face in turned if face.score >= _TURNED_FACE_SCORE]:
+                # A face upside down can pass for a masked one just beside it. The surer wins.
+                confirmed = _distinct(confirmed + turned, _RIVAL_IOU)
+        for detection, face in zip(found, faces, strict=True):
+            if face.score < _FACE_SCORE and detection.score >= _SURE_DETECTION:
+                taken = any(face.box.iou(other.box) > _SAME_FACE_IOU for other in confirmed)
+                if not taken and (lying := self._turned(photo, detection, options.aligner)):
+                    confirmed.append(lying)
+        return confirmed
+
+    def _turned(self, photo: Photo, refused: Detection, aligner: AlignerName) -> Face | None:
+        """The face on its side, or upside down, where no upright one was found."""
+        for quarters in (1, -1, 2):
+            square = replace(refused.square, roll=refused.square.roll + quarters * math.pi / 2)
+            (face,) = self._faces(photo, [replace(refused, square=square)], aligner)
+            if face.score >= _TURNED_FACE_SCORE:
+                return face
+        return None
 
 
-def _confirmed(faces: list[Face], least_size: float) -> list[Face]:
-    """The real faces, each once, largest first."""
-    faces = [f for f in faces if f.score >= _FACE_SCORE and max(f.box[2:]) >= least_size]
-    if len(faces) > 1:
-        kept = cv2.dnn.NMSBoxes([f.box for f in faces], [f.score for f in faces], 0, _SAME_FACE_IOU)
-        faces = sorted((faces[i] for i in kept), key=lambda f: -f.box.width * f.box.height)
-    return faces
+def _distinct(faces: list[Face], iou: float) -> list[Face]:
+    """The surest of each group that overlaps by more than `iou`, largest first."""
+    if len(faces) < 2:
+        return faces
+    kept = cv2.dnn.NMSBoxes([face.box for face in faces], [face.score for face in faces], 0, iou)
+    return sorted((faces[i] for i in kept), key=lambda face: -face.box.width * face.box.height)
 
 
 def _describe(photo: Photo, found: Detection, aligner: str, fit: Fit, verdict: Verdict) -> Face:

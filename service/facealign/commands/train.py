@@ -22,7 +22,7 @@ _EXTRAS = {
     "no_face": "photos with no face",
     "unlabelled": "photos with one face in the middle and no labels",
 }
-_MINUTES = {"landmarks": 90.0, "detector": 30.0, "teacher": 5.0}
+_MINUTES = {"landmarks": 90.0, "detector": 30.0}
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -47,11 +47,6 @@ def add_parser(subparsers: Subparsers) -> None:
     neural = parser.add_argument_group("neural models")
     for name, text in _EXTRAS.items():
         neural.add_argument(f"--{name.replace('_', '-')}", type=Path, metavar="FOLDER", help=text)
-    neural.add_argument(
-        "--teacher",
-        metavar="DINOV2",
-        help="distil from this pretrained backbone, such as facebook/dinov2-small; wants a GPU",
-    )
     for name, minutes in _MINUTES.items():
         neural.add_argument(
             f"--{name}-minutes",
@@ -68,9 +63,8 @@ def run(args: argparse.Namespace) -> None:
     try:
         _train(args, _read_faces(args.faces))
     except ModuleNotFoundError as error:
-        extra = "teacher" if args.teacher else "train"
         raise BadParameter(
-            f"Training needs {error.name}. Install facealign with its `{extra}` extra."
+            f"Training needs {error.name}. Install facealign with its `train` extra."
         ) from error
 
 
@@ -85,7 +79,7 @@ def _check(args: argparse.Namespace) -> None:
     for folder in (args.faces, *extras):
         if not folder.is_dir():
             raise BadParameter(f"{folder} is not a folder.")
-    if args.kind == "classic" and (extras or args.teacher):
+    if args.kind == "classic" and extras:
         raise BadParameter("A classic model is trained on the labelled photos alone.")
     if not all(0 < getattr(args, f"{name}_minutes") < 1e6 for name in _MINUTES):
         raise BadParameter("Minutes must be above 0.")
@@ -109,7 +103,7 @@ def _train(args: argparse.Namespace, faces: list[LabelledFace]) -> None:
 
     extras = {name: getattr(args, name) for name in _EXTRAS}
     given = {name: sum(1 for _ in folder.rglob("*")) for name, folder in extras.items() if folder}
-    job = fingerprint(faces, args.kind, given, args.teacher)
+    job = fingerprint(faces, args.kind, given)
     checkpoints = (args.checkpoints or args.store) / f".training-{args.name}-{job}"
     checkpoints.mkdir(parents=True, exist_ok=True)
     trainer: Trainer
@@ -123,7 +117,7 @@ def _train(args: argparse.Namespace, faces: list[LabelledFace]) -> None:
 
         fitted, checked = split(faces)
         budget = Budget(**{name: 60 * getattr(args, f"{name}_minutes") for name in _MINUTES})
-        recipe = Recipe(Sources(fitted, **extras), budget, checkpoints, args.teacher)
+        recipe = Recipe(Sources(fitted, **extras), budget, checkpoints)
         trainer, aligners = partial(recipe.train, validation=checked), ALIGNER_SETTINGS
 
     credit = args.data_credit or f"{len(faces):,} labelled faces"

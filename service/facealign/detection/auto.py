@@ -1,11 +1,11 @@
 """The neural detector, with Viola-Jones as a second opinion on its near misses."""
 
 from facealign.detection.base import Detection, Detector
-from facealign.detection.neural import LIKELY_SCORE, NeuralDetector
+from facealign.detection.neural import NeuralDetector, is_likely
 from facealign.photos.crop import cut
 from facealign.photos.photo import Photo
 
-_BORDERLINE_SCORE = 0.28
+_BORDERLINE_SCORE = 0.3
 _SIDE, _MARGIN = 48, 1.8
 
 
@@ -16,7 +16,7 @@ class AutoDetector:
     def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
         found = []
         for face in self._neural.candidates(photo, min_face_size):
-            if face.score >= LIKELY_SCORE:
+            if is_likely(face, photo):
                 found.append(face)
             elif face.score >= _BORDERLINE_SCORE and self._seconded(photo, face):
                 found.append(Detection(face.square, face.score, "viola_jones"))

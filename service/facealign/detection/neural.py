@@ -25,8 +25,7 @@ _FINEST_SCALE = 0.8
 _MOST_SCANNED_PIXELS = 30_000_000
 _TILE, _TILE_OVERLAP = 768, 96
 
-_CANDIDATE_SCORE, _SURE_SCORE = 0.15, 0.7
-LIKELY_SCORE = 0.4
+_CANDIDATE_SCORE, _LIKELY_SCORE, _SURE_SCORE = 0.15, 0.36, 0.7
 _CLOSE_SIDE, _CLOSE_MARGIN, _CLOSE_BATCH = 96, 2.2, 8
 
 
@@ -39,9 +38,7 @@ class NeuralDetector:
         return cls(Network(folder / NETWORK_FILE))
 
     def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        return [
-            face for face in self.candidates(photo, min_face_size) if face.score >= LIKELY_SCORE
-        ]
+        return [face for face in self.candidates(photo, min_face_size) if is_likely(face, photo)]
 
     def candidates(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
         """Faces and near misses, surest first."""
@@ -57,7 +54,7 @@ class NeuralDetector:
             finest = min(finest, scale * _ZOOM)
             found = self._checked(photo, count_votes(votes), scale)
             # Faces that are all well above the scan's limit suggest that none lie below it.
-            sizes = [face.square.size * scale for face in found if face.score >= LIKELY_SCORE]
+            sizes = [face.square.size * scale for face in found if face.score >= _SURE_SCORE]
             if finest < 1.2 * scale or (sizes and min(sizes) > 1.4 * _SMALLEST):
                 return found
         photo.view(finest)
@@ -106,6 +103,11 @@ class NeuralDetector:
                 closer = count_votes(v for v in votes if abs(v.centre - centre) < size / 2)
                 sure += closer[:1] or ([face] if face.score >= _SURE_SCORE else [])
         return sure
+
+
+def is_likely(face: Detection, photo: Photo) -> bool:
+    """Worth the landmark network's time. A photo has room for few large candidates, so all are."""
+    return face.score >= _LIKELY_SCORE or face.square.size > 0.3 * max(photo.width, photo.height)
 
 
 def _first_scale(area: int) -> float:

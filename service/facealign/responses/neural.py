@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facealign.photos.crop import cut_all
 from facealign.photos.photo import Photo
@@ -20,9 +21,12 @@ NETWORK_FILE, CALIBRATION_FILE = "landmarks.onnx", "calibration.npz"
 
 _BATCH = 4  # Larger batches fall out of the cache, and are slower.
 _MOST_LOOKS = 4
-_HOPELESS_SCORE = 0.03
+_HOPELESS_SCORE = 0.005
 # How far a crop may be off before it is cut again: in sides, in log size and in radians.
 _OFF_CENTRE, _OFF_SIZE, _OFF_ROLL = 0.09, 0.14, 0.22
+# A logistic regression of "face" on validation photos. The sigma is in sides of the face.
+_FACE_WEIGHT, _SHARP_WEIGHT, _EVEN_SIGMA = 0.5, 1.4, 0.017
+_SHARP_RANK = scheme.COUNT // 8
 _CERTAIN = np.ones((scheme.COUNT, 1))
 
 
@@ -73,7 +77,7 @@ class NeuralResponder:
                         strengths=_CERTAIN,
                         spread=spread,
                         covered=0.5 + 0.5 * np.tanh((slope * logits + shift) / 2, dtype=float),
-                        score=0.5 + 0.5 * math.tanh(face / 2),
+                        score=_score(float(face), roots),
                     )
                 )
         return found
@@ -96,3 +100,11 @@ class NeuralResponder:
         deviation = np.sqrt(responses.spread[:, 0, 0] + responses.spread[:, 1, 1])
         sigma = deviation * (low + (high - low) * responses.covered)
         return Verdict(1 - responses.covered, sigma, responses.score)
+
+
+def _score(face_logit: float, roots: NDArray[np.float32]) -> float:
+    """A real face has some sharp peaks however covered it is, and a lookalike has none."""
+    variances = np.square(roots).sum((1, 2))
+    sharp = math.sqrt(np.partition(variances, _SHARP_RANK)[_SHARP_RANK]) * MARGIN / SIDE
+    logit = _FACE_WEIGHT * face_logit - _SHARP_WEIGHT * math.log(sharp / _EVEN_SIGMA)
+    return 0.5 + 0.5 * math.tanh(logit / 2)

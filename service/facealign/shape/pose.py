@@ -18,9 +18,10 @@ class Pose(NamedTuple):
 
 
 def _camera_solver() -> Floats:
-    """(3, 68) Takes landmarks to the least-squares camera. The mouth moves, so it counts less."""
+    """(3, 68) Takes landmarks to the least-squares camera."""
     weights = np.ones(scheme.COUNT)
-    weights[scheme.REGIONS["mouth"]] = 0.5
+    # The mouth moves, and the jaw's points slide along the cheek as the head turns.
+    weights[scheme.REGIONS["mouth"]], weights[scheme.REGIONS["jaw"]] = 0.5, 0.25
     design = np.c_[scheme.HEAD, np.ones(scheme.COUNT)] * weights[:, None]
     solver: Floats = np.linalg.pinv(design)[:3] * weights
     return solver

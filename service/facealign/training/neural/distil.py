@@ -1,4 +1,4 @@
-"""Adds a teacher's labels to the training data, where they can be trusted."""
+"""Adds the network's own labels to the training data, where they can be trusted."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def questions(
 def with_answers(
     tiles: Sequence[Tile], unlabelled: Sequence[Photo], scenes: Sequence[Scene], labels: ModelLabels
 ) -> tuple[list[Tile], list[Scene]]:
-    """The tiles and scenes, given the teacher's answers to `questions`.
+    """The tiles and scenes, given the network's answers to `questions`.
 
     Labelled faces keep their points and gain flags for real cover. Other faces become new tiles.
     """

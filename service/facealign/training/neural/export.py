@@ -21,7 +21,7 @@ class _Landmarks(nn.Module):
 
         Then the logits of "covered" (n, 68) and of "this is a face" (n,).
         """
-        peaks, factors, covered, _, face = self.network(pixels.permute(0, 3, 1, 2).float())
+        peaks, factors, covered, _, face = self.network(_rows(pixels))
         logs, slope = factors.split([2, 1], 2)
         x, y = (logs.exp() * (ERROR_UNIT * SIDE / 2)).split([1, 1], 2)
         roots = torch.cat([x, x * 0, x * slope, y], 2).view(-1, peaks.shape[1], 2, 2)
@@ -34,7 +34,22 @@ class _Detector(nn.Module):
         self.network = network
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.network(pixels.permute(0, 3, 1, 2).float()))
+        return tuple(self.network(_rows(pixels)))
+
+
+def _rows(pixels: Tensor) -> Tensor:
+    """RGB pictures (n, h, w, 3) as one channel (n, 1, h, 3w), which moves no byte."""
+    return pixels.flatten(2).unsqueeze(1).float()
+
+
+def _reading_rows(module: nn.Module) -> nn.Module:
+    """A copy whose first convolution gives the same from `_rows`, to spare a transposition."""
+    module = copy.deepcopy(module).cpu().eval()
+    first = next(layer for layer in module.modules() if isinstance(layer, nn.Conv2d))
+    first.weight = nn.Parameter(first.weight.permute(0, 2, 3, 1).flatten(2).unsqueeze(1))
+    first.stride = first.stride[0], 3 * first.stride[1]
+    first.padding = int(first.padding[0]), 3 * int(first.padding[1])
+    return module
 
 
 def export_landmarks(network: LandmarkNetwork, path: Path) -> None:
@@ -52,7 +67,7 @@ def _export(module: nn.Module, path: Path, outputs: list[str], free: dict[int, s
         # into the model.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
-            copy.deepcopy(module).cpu().eval(),
+            _reading_rows(module),
             (example,),
             path,
             dynamo=False,

@@ -10,7 +10,7 @@ from torch import nn
 from facealign.arrays import Floats
 from facealign.photos.crop import cut
 from facealign.photos.photo import Photo
-from facealign.responses.crop import MARGIN
+from facealign.responses.crop import MARGIN, SIDE
 from facealign.shape import scheme
 from facealign.shape.square import Square, transform
 from facealign.training.neural.loop import best_device
@@ -31,16 +31,14 @@ class ModelLabels:
     """(n,) How far the points differ between crops, over the face's size."""
 
 
-def label(
-    network: nn.Module, side: int, photos: Sequence[Photo], guesses: Sequence[Square]
-) -> ModelLabels:
+def label(network: nn.Module, photos: Sequence[Photo], guesses: Sequence[Square]) -> ModelLabels:
     """Settle on the face near each guess, then average mirrored and zoomed crops of it."""
     squares = list(guesses)
     for _ in range(2):
-        points, _, _ = _look(network, side, photos, squares, 1.1, mirror=False)
+        points, _, _ = _look(network, photos, squares, 1.1, mirror=False)
         squares = [Square.around(shape) for shape in points]
     looks = [
-        _look(network, side, photos, squares, zoom, mirror=mirror)
+        _look(network, photos, squares, zoom, mirror=mirror)
         for zoom, mirror in ((0.96, False), (1.0, True), (1.04, False), (1.08, True))
     ]
     points, covered, score = (np.stack(values) for values in zip(*looks, strict=True))
@@ -52,18 +50,17 @@ def label(
 @torch.no_grad()
 def _look(
     network: nn.Module,
-    side: int,
     photos: Sequence[Photo],
     squares: Sequence[Square],
     zoom: float,
     *,
     mirror: bool,
 ) -> tuple[Floats, Floats, Floats]:
-    maps = [square.crop_to_photo(side, MARGIN * zoom) for square in squares]
+    maps = [square.crop_to_photo(SIDE, MARGIN * zoom) for square in squares]
     batches = []
     for start in range(0, len(maps), _BATCH):
         pairs = zip(photos[start : start + _BATCH], maps[start : start + _BATCH], strict=True)
-        crops = torch.from_numpy(np.stack([cut(*pair, side, side) for pair in pairs]))
+        crops = torch.from_numpy(np.stack([cut(*pair, SIDE, SIDE) for pair in pairs]))
         crops = crops.to(best_device()).permute(0, 3, 1, 2).float()
         peaks, _, hidden, _, face = predict(network, crops.flip(3) if mirror else crops)
         batches.append((peaks, hidden.sigmoid(), face.float().sigmoid()))
@@ -72,5 +69,5 @@ def _look(
     )
     if mirror:
         points, covered = points[:, scheme.MIRROR] * (-1, 1), covered[:, scheme.MIRROR]
-    points = (points + 1) * (side / 2) - 0.5
+    points = (points + 1) * (SIDE / 2) - 0.5
     return np.stack([transform(*pair) for pair in zip(maps, points, strict=True)]), covered, score

@@ -1,4 +1,4 @@
-"""What the landmark network, and its teacher, are trained to do."""
+"""What the landmark network is trained to do."""
 
 import math
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facealign.responses.crop import MARGIN
-from facealign.training.neural.corpus import TILE_SIDE
+from facealign.responses.crop import MARGIN, SIDE
 from facealign.training.neural.networks import ERROR_UNIT, predict
 from facealign.training.neural.render import Renderer
 from facealign.training.neural.tensors import Dice, Views, pixel_centres, turn
@@ -21,16 +20,15 @@ _DOUBT = 0.05
 @dataclass(frozen=True)
 class LandmarkTask:
     renderer: Renderer
-    side: int
     faces: int
-    """A batch's faces. It also has an eighth as many crops that are not of an upright face."""
+    """A batch's faces. It also has a quarter as many crops that are not of an upright face."""
     views: int
     """Crops of each face. With two, the network also learns to give both the same points."""
 
     def losses(self, network: nn.Module) -> dict[str, Tensor]:
         with torch.no_grad():
             indices, views = self._draw()
-            batch = self.renderer.render(indices, views, self.side, min(2 * self.side, TILE_SIDE))
+            batch = self.renderer.render(indices, views, SIDE, 2 * SIDE)
         peaks, factors, covered, maps, face = (
             torch.unflatten(output.float(), 0, (-1, self.views))
             for output in predict(network, batch.pictures)
@@ -41,20 +39,21 @@ class LandmarkTask:
         # In the face frame, so that a face counts the same at any zoom.
         miss = turn(error, views.roll[:n, :, None]) * views.half[:n, :, None, None]
         losses = {
-            "place": 40 * (_length(miss) * (1 - 0.3 * hidden)).mean(),
+            "place": 20 * (_length(miss) * (1 - 0.3 * hidden)).mean(),
+            "fine": 0.3 * _fine_loss(factors[:n].detach(), error),
             "maps": 0.1 * _map_loss(maps[:n], truth),
             "sigma": 0.1 * _sigma_loss(factors[:n], error.detach()),
             "covered": 1.5 * _covered_loss(covered[:n], hidden),
-            "face": 0.7 * _face_loss(face[:n], face[n:], hidden),
+            "face": _face_loss(face[:n], face[n:], hidden),
         }
         if self.views == 2:
-            losses["steady"] = 12 * _length(miss[:, 0] - miss[:, 1]).mean()
+            losses["steady"] = 16 * _length(miss[:, 0] - miss[:, 1]).mean()
         return losses
 
     def _draw(self) -> tuple[Tensor, Views]:
         """Faces as a detector frames them, then empty tiles, then faces far from upright."""
         device = self.renderer.device
-        empty, toppled = max(1, self.faces // 8), max(1, self.faces // 48)
+        empty, toppled = max(1, self.faces // 6), max(1, self.faces // 14)
         indices = torch.cat(
             [
                 Dice(self.faces, device).pick(self.renderer.faces),
@@ -63,7 +62,7 @@ class LandmarkTask:
             ]
         )
         dice, v = Dice(len(indices), device), self.views
-        sloppy = 1 + 2.2 * dice.chance(0.14, v)
+        sloppy = 1 + 2.2 * dice.chance(0.11, v)
         roll = (dice.normal(0.1, v) * sloppy).clamp(-0.9, 0.9)
         roll[-toppled:] = Dice(toppled, device).uniform(1.4, 2 * math.pi - 1.4, v)
         return indices, Views(
@@ -85,12 +84,20 @@ def _map_loss(logits: Tensor, truth: Tensor) -> Tensor:
     return -((y[..., None] * x[..., None, :]).flatten(-2) * logits.log_softmax(-1)).sum(-1).mean()
 
 
-def _sigma_loss(factors: Tensor, error: Tensor) -> Tensor:
-    """The negative log-likelihood of a Laplace distribution with the predicted covariance."""
+def _mahalanobis(factors: Tensor, error: Tensor) -> Tensor:
     log_x, log_y, slope = factors.unbind(-1)
     x, y = (error / ERROR_UNIT).unbind(-1)
-    whitened = torch.stack([x * (-log_x).exp(), (y - slope * x) * (-log_y).exp()], -1)
-    return (math.sqrt(3) * _length(whitened) + log_x + log_y).mean()
+    return _length(torch.stack([x * (-log_x).exp(), (y - slope * x) * (-log_y).exp()], -1))
+
+
+def _sigma_loss(factors: Tensor, error: Tensor) -> Tensor:
+    """The negative log-likelihood of a Laplace distribution with the predicted covariance."""
+    return (math.sqrt(3) * _mahalanobis(factors, error) + factors[..., :2].sum(-1)).mean()
+
+
+def _fine_loss(factors: Tensor, error: Tensor) -> Tensor:
+    """An error that counts for more where, and in the direction that, a point can be placed."""
+    return (_mahalanobis(factors, error) * (factors[..., :2].sum(-1) / 6).exp()).mean()
 
 
 def _covered_loss(logits: Tensor, hidden: Tensor) -> Tensor:

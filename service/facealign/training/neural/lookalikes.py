@@ -1,4 +1,4 @@
-"""Finds what the detector mistakes for faces, so that the landmark network learns to refuse it."""
+"""Finds what both networks mistake for faces, so that the landmark network learns to refuse it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,31 +9,45 @@ from tqdm import tqdm
 from facealign.detection.neural import NeuralDetector
 from facealign.photos.crop import cut
 from facealign.photos.photo import Photo
+from facealign.responses.base import Look, Responder
 from facealign.shape.square import Square
 from facealign.training.neural.corpus import Scene
 
 _MOST_IN_A_VIEW = 4
+_LEAST_SCORE = 0.25
 # Zoom and roll of the views of each scene that are searched.
-_VIEWS = ((1.0, 0.0), (0.45, 0.0), (0.75, math.pi / 2), (0.6, math.pi), (1.3, 0.5))
+_VIEWS = ((1.0, 0.0), (0.45, 0.0), (0.7, math.pi / 2))
 
 
-def find_lookalikes(detector: NeuralDetector, scenes: Sequence[Scene]) -> Iterator[list[float]]:
+def find_lookalikes(
+    detector: NeuralDetector, responder: Responder, scenes: Sequence[Scene]
+) -> Iterator[list[float]]:
     """Each one's scene index, then its square: x, y, size and roll."""
     for index, scene in enumerate(tqdm(scenes, desc="lookalikes", unit="photo")):
-        width, height = scene.photo.width, scene.photo.height
-        for zoom, roll in _VIEWS:
-            whole = Square(width / 2, height / 2, max(width, height), roll)
-            side = math.ceil(whole.size * zoom)
-            to_scene = whole.crop_to_photo(side, 1.0)
-            view = Photo.open(cut(scene.photo, to_scene, side, side))
-            for found in detector.candidates(view, 0)[:_MOST_IN_A_VIEW]:
-                x, y = to_scene @ np.array([found.square.x, found.square.y, 1])
-                size = found.square.size / zoom
-                if not any(_near(x, y, size, face) for face in scene.squares):
-                    yield [index, x, y, size, found.square.roll + roll]
+        for square in _candidates(detector, scene.photo):
+            # A second look is framed on the shape that the first imagined, and so fools better.
+            for _ in range(2):
+                if any(_near(square, face) for face in scene.squares):
+                    break
+                (seen,) = responder.respond(scene.photo, [Look(square)])
+                if seen.score < _LEAST_SCORE:
+                    break
+                yield [index, square.x, square.y, square.size, square.roll]
+                square = Square.around(seen.start)
 
 
-def _near(x: float, y: float, size: float, face: Square) -> bool:
+def _candidates(detector: NeuralDetector, photo: Photo) -> Iterator[Square]:
+    for zoom, roll in _VIEWS:
+        whole = Square(photo.width / 2, photo.height / 2, max(photo.width, photo.height), roll)
+        side = math.ceil(whole.size * zoom)
+        to_photo = whole.crop_to_photo(side, 1.0)
+        found = detector.candidates(Photo.open(cut(photo, to_photo, side, side)), 0)
+        for face in sorted(found, key=lambda face: -face.score)[:_MOST_IN_A_VIEW]:
+            x, y = to_photo @ np.array([face.square.x, face.square.y, 1])
+            yield Square(x, y, face.square.size / zoom, face.square.roll + roll)
+
+
+def _near(square: Square, face: Square) -> bool:
     """Near enough that a crop there could fairly be called this face."""
-    apart = math.hypot(x - face.x, y - face.y)
-    return apart < 0.9 * max(size, face.size) and 0.35 < size / face.size < 3.5
+    apart = math.hypot(square.x - face.x, square.y - face.y)
+    return apart < 0.7 * max(square.size, face.size) and 0.4 < square.size / face.size < 3

@@ -1,7 +1,6 @@
-"""The training loop: sized by the clock, resumable, and one CUDA graph a step on a GPU."""
+"""The training loop: sized by the clock, and resumable."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +11,7 @@ from tqdm import tqdm
 from facealign.training.neural.optimiser import Optimiser
 
 _SECONDS_BETWEEN_CHECKPOINTS = 30
-_WARM_UP = 0.04
+_WARM_UP, _COOL_DOWN = 0.04, 0.7
 
 
 class Task(Protocol):
@@ -42,13 +41,13 @@ def fit(
         spent, steps = state["spent"], state["steps"]
     torch.manual_seed(steps)
 
-    def step() -> dict[str, Tensor]:
+    def step(rate: float) -> dict[str, str]:
         network.zero_grad()
         losses = task.losses(network)
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimiser.step()
-        return {name: loss.detach() for name, loss in losses.items()}
+        optimiser.step(rate)
+        return {name: f"{loss.item():.3f}" for name, loss in losses.items()}
 
     def save() -> None:
         partial = checkpoint.with_suffix(".partial")
@@ -57,14 +56,11 @@ def fit(
         partial.replace(checkpoint)
 
     end = until * seconds
-    run = _recorded(step) if device.type == "cuda" and spent < end else step
     began, saved = time.monotonic() - spent, spent
     with tqdm(desc=checkpoint.stem, total=round(seconds), initial=round(spent), unit="s") as bar:
         while spent < end:
             done = spent / seconds
-            optimiser.rate.fill_(rate * min(done / _WARM_UP, 1, (1 - done) / 0.7))
-            # Reading the losses waits for the device, which keeps the clock true.
-            losses = {name: f"{loss.item():.3f}" for name, loss in run().items()}
+            losses = step(rate * min(done / _WARM_UP, 1, (1 - done) / _COOL_DOWN))
             spent, steps = time.monotonic() - began, steps + 1
             bar.set_postfix(losses | {"steps": str(steps)}, refresh=False)
             bar.update(min(round(spent), round(seconds)) - bar.n)
@@ -73,24 +69,3 @@ def fit(
                 saved = spent
     network.eval()
     return steps
-
-
-def _recorded(step: Callable[[], dict[str, Tensor]]) -> Callable[[], dict[str, Tensor]]:
-    """The step as a CUDA graph. These networks are so small that launches would dominate."""
-    torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high")
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
-        losses = step()
-
-    def replay() -> dict[str, Tensor]:
-        graph.replay()
-        return losses
-
-    return replay

@@ -148,5 +148,5 @@ class DetectorNetwork(nn.Module):
 
 def predict(network: nn.Module, pictures: Tensor) -> list[Tensor]:
     """A network's outputs, in half precision where there is a GPU."""
-    with torch.autocast("cuda", torch.bfloat16, enabled=pictures.is_cuda, cache_enabled=False):
+    with torch.autocast("cuda", torch.bfloat16, enabled=pictures.is_cuda):
         return list(network(pictures.contiguous(memory_format=torch.channels_last)))

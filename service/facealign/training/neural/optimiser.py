@@ -9,39 +9,27 @@ import torch
 from torch import Tensor, nn
 
 _MOMENTUM, _DECAY = 0.95, 0.05
-_PRETRAINED_SHARE = 0.1
 
 
 class Optimiser:
     def __init__(self, network: nn.Module) -> None:
-        """Weights under `backbone` are pretrained, and take a tenth of the rate."""
         alike: dict[torch.Size, list[Tensor]] = {}
-        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        groups: dict[bool, list[Tensor]] = {}
         for name, weights in network.named_parameters():
-            pretrained = name.startswith("backbone")
             matrix = weights.ndim > 1 and not name.endswith("bias")
-            if matrix and min(weights.shape[:2]) >= 16 and not pretrained and "head" not in name:
+            if matrix and min(weights.shape[:2]) >= 16 and "head" not in name:
                 alike.setdefault(weights.shape, []).append(weights)
             else:
-                groups.setdefault((pretrained, matrix), []).append(weights)
-        device = next(network.parameters()).device
-        self.rate = torch.zeros((), device=device)
-        """A tensor, so that it can change under a CUDA graph."""
+                groups.setdefault(matrix, []).append(weights)
         self._matrices = list(alike.values())
         self._velocities = [torch.stack(group).detach().flatten(2) * 0 for group in self._matrices]
         self._adam = torch.optim.AdamW(
             [
-                {
-                    "params": weights,
-                    "lr": self.rate.clone(),
-                    "share": _PRETRAINED_SHARE if pretrained else 1.0,
-                    "weight_decay": _DECAY * matrix,
-                }
-                for (pretrained, matrix), weights in groups.items()
+                {"params": group, "weight_decay": _DECAY * matrix}
+                for matrix, group in groups.items()
             ],
             betas=(0.9, 0.98),
             fused=True,
-            capturable=device.type == "cuda",
         )
 
     @property
@@ -54,17 +42,17 @@ class Optimiser:
         self._velocities = moments["muon"]
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, rate: float) -> None:
         for group in self._adam.param_groups:
-            group["lr"].copy_(self.rate * group["share"])
+            group["lr"] = rate
         self._adam.step()
         for matrices, velocity in zip(self._matrices, self._velocities, strict=True):
             gradient = torch.stack([m.grad for m in matrices if m.grad is not None]).flatten(2)
             velocity.lerp_(gradient, 1 - _MOMENTUM)
             update = _orthogonal(gradient.lerp(velocity, _MOMENTUM))
             # As large as AdamW's steps, so that one rate serves both (Liu et al., Moonlight).
-            update *= 0.2 * math.sqrt(max(update.shape[1:])) * self.rate
-            kept = 1 - _DECAY * self.rate
+            update *= 0.2 * math.sqrt(max(update.shape[1:])) * rate
+            kept = 1 - _DECAY * rate
             for matrix, change in zip(matrices, update, strict=True):
                 matrix.mul_(kept).sub_(change.reshape(matrix.shape))
 

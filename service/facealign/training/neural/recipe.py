@@ -3,22 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from facealign.arrays import Floats
 from facealign.detection import neural as detection
 from facealign.evaluation.labels import LabelledFace
 from facealign.responses import neural as responses
-from facealign.responses.crop import SIDE
+from facealign.runtime import Network
 from facealign.shape.pdm import ShapeModel
 from facealign.shape.square import Square
-from facealign.training.neural import distil, teacher
+from facealign.training.neural import distil
 from facealign.training.neural.calibration import calibrate
 from facealign.training.neural.corpus import Scene, Tile, background_tiles, empty_tile
 from facealign.training.neural.detector_task import DetectorTask
@@ -34,8 +32,8 @@ from facealign.training.neural.sources import Sources
 from facealign.training.neural.sprites import draw_sprites
 from facealign.training.neural.turning import turned_copies
 
-_MOST_LOOKALIKES = 12_000
-_SELF_TAUGHT_AFTER = 0.5
+_MOST_LOOKALIKES = 8000
+_FIRST_PART = 0.4
 ALIGNER_SETTINGS: dict[str, dict[str, float]] = {
     "ransac": {
         "least_confidence": 0,
@@ -64,22 +62,17 @@ ALIGNER_SETTINGS: dict[str, dict[str, float]] = {
 class Budget:
     """Seconds of training for each network."""
 
-    teacher: float
     detector: float
     landmarks: float
 
 
 class Recipe:
-    def __init__(
-        self, sources: Sources, budget: Budget, checkpoints: Path, backbone: str | None = None
-    ) -> None:
-        """`backbone` names a pretrained DINOv2 to make a teacher of."""
-        self._sources, self._budget, self._backbone = sources, budget, backbone
+    def __init__(self, sources: Sources, budget: Budget, checkpoints: Path) -> None:
+        self._sources, self._budget = sources, budget
         self._checkpoints = checkpoints
         self._device = best_device()
         # A CPU gains nothing from a large batch, and more from frequent steps.
         self._batch = 8 if self._device.type == "cuda" else 1
-        self._faces_and_views = (160, 2) if self._device.type == "cuda" else (56, 1)
         self._rng = np.random.default_rng(0)
         torch.manual_seed(0)
 
@@ -94,7 +87,6 @@ class Recipe:
             "labelled_faces": len(self._sources.faces),
             "model_labelled_faces": len(shapes) - 2 * len(self._sources.faces),
             "scenes": len(self._scenes),
-            "teacher": self._backbone,
             "seconds": asdict(self._budget),
             "steps": {"detector": detector_steps, "landmarks": landmark_steps},
         }
@@ -113,8 +105,12 @@ class Recipe:
         tiles, scenes = self.data
 
         def search() -> dict[str, Floats]:
-            found = find_lookalikes(detection.NeuralDetector.load(folder), scenes)
-            return {"squares": np.reshape(list(islice(found, _MOST_LOOKALIKES)), (-1, 5))}
+            path = folder / responses.NETWORK_FILE
+            export_landmarks(self._fit_landmarks(tiles, _FIRST_PART)[0], path)
+            responder = responses.NeuralResponder(Network(path), responses.Calibration())
+            found = find_lookalikes(detection.NeuralDetector.load(folder), responder, scenes)
+            squares = self._rng.permutation(np.reshape(list(found), (-1, 5)))
+            return {"squares": squares[:_MOST_LOOKALIKES]}
 
         lookalikes = [
             empty_tile(scenes[int(index)].photo, Square(*square))
@@ -126,33 +122,25 @@ class Recipe:
 
     @cached_property
     def data(self) -> tuple[list[Tile], list[Scene]]:
-        """The faces' tiles and the scenes, with what a teacher adds to them."""
+        """The faces' tiles and the scenes, with the labels that the half-trained network adds."""
         tiles, scenes = self._sources.face_tiles(), self._scenes
         turned = list(turned_copies(tiles, self._rng))
-        if not (self._backbone or self._sources.unlabelled or self._sources.scenes):
+        if not (self._sources.unlabelled or self._sources.scenes):
             return tiles + turned, scenes
         unlabelled = self._sources.unlabelled_photos()
 
         def teach() -> dict[str, Floats]:
-            return asdict(
-                label(*self._teacher(tiles + turned), *distil.questions(tiles, unlabelled, scenes))
-            )
+            network, _ = self._fit_landmarks(tiles + turned, _FIRST_PART)
+            return asdict(label(network, *distil.questions(tiles, unlabelled, scenes)))
 
         labels = ModelLabels(**self._kept("model_labels", teach))
         tiles, scenes = distil.with_answers(tiles, unlabelled, scenes, labels)
         return tiles + turned, scenes
 
-    def _teacher(self, tiles: list[Tile]) -> tuple[nn.Module, int]:
-        """A network and its crops' side. With no backbone, the landmark network teaches itself."""
-        if self._backbone is None:
-            return self._fit_landmarks(tiles, _SELF_TAUGHT_AFTER)[0], SIDE
-        network = teacher.Teacher(self._backbone)
-        task = LandmarkTask(self._renderer(tiles), teacher.SIDE, 12 * self._batch, 1)
-        fit(network, task, self._budget.teacher, 8e-4, self._checkpoints / "teacher.pt")
-        return network, teacher.SIDE
-
     def _fit_landmarks(self, tiles: list[Tile], until: float) -> tuple[LandmarkNetwork, int]:
-        task = LandmarkTask(self._renderer(tiles), SIDE, *self._faces_and_views)
+        # Pairs of crops teach steadiness, but show half as many faces, so they come late.
+        views = 2 if until == 1 else 1
+        task = LandmarkTask(self._renderer(tiles), 56 * self._batch // views, views)
         network, checkpoint = LandmarkNetwork(), self._checkpoints / "landmarks.pt"
         return network, fit(network, task, self._budget.landmarks, 4e-3, checkpoint, until)
 

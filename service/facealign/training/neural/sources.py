@@ -34,7 +34,7 @@ class Sources:
     """Photos and a `boxes.json` of every face in them."""
     no_face: Path | None = None
     unlabelled: Path | None = None
-    """Photos with one face in the middle, for a teacher to label."""
+    """Photos with one face in the middle and no labels."""
 
     def face_tiles(self) -> list[Tile]:
         return [

@@ -1,7 +1,4 @@
-"""Random draws and plane geometry on the training device.
-
-Nothing here waits for the device or copies to it, so a whole step can be one CUDA graph.
-"""
+"""Random draws and plane geometry on the training device."""
 
 import math
 from collections.abc import Sequence

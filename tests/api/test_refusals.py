@@ -127,6 +127,12 @@ def test_too_many_pixels_are_refused_before_the_rest_of_the_photo_comes(start_se
         assert_problem(answer_on(connection), 413, "too_many_pixels", "500,000")
 
 
+def test_a_photo_whose_header_is_checked_early_arrives_whole(client, portrait, model):
+    photo = saved(portrait, "BMP")
+    pieces = (photo[start : start + 100_000] for start in range(0, len(photo), 100_000))
+    assert client.post("/v1/align", content=pieces).content == model.align(photo).to_json()
+
+
 def test_an_endless_chunked_upload_is_refused_at_the_limit(tight):
     with connect(tight) as connection:
         connection.sendall(b"POST /v1/align HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")

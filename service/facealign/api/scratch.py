@@ -78,6 +78,7 @@ class Spool:
         self._append(held)
 
     def _append(self, data: bytes | memoryview) -> None:
+        self._file.seek(0, io.SEEK_END)  # A read may have moved it.
         while data:
             data = data[self._file.write(data) :]
 

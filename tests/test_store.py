@@ -46,8 +46,8 @@ def edit_manifest(stored, **changes):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in FORMAT_1.iterdir()))
 def test_a_store_of_format_1_still_loads_and_aligns(name, portrait, classic):
-    answer = facealign.load(name, store=FORMAT_1).align(portrait)
-    expected = classic.align(portrait).faces[0]
+    answer = facealign.load(name, store=FORMAT_1).align(portrait[:300, 80:380])
+    expected = classic.align(portrait[:300, 80:380]).faces[0]
     errors = np.linalg.norm(answer.faces[0].landmarks - expected.landmarks, axis=1)
     assert (answer.model_name, answer.model_version) == (name, 1)
     assert errors.mean() < 0.05 * expected.box.width

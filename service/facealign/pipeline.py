@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from facealign.aligners.base import Aligner
-from facealign.detection.base import Detection, Detector, DetectorName
+from facealign.detection.base import SURE_SCORE, Detection, Detector, DetectorName
 from facealign.detection.turned import detect_turned
 from facealign.errors import BadParameter
 from facealign.options import AlignerName, Options
@@ -20,7 +20,6 @@ from facealign.shape.pose import facing, head_pose
 from facealign.shape.square import Box, Square
 
 _FACE_SCORE, _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.5, 0.9, 0.98
-_SURE_DETECTION = 0.75
 _SAME_FACE_IOU, _RIVAL_IOU = 0.4, 0.1
 _RELIABLE_INLIERS = 12
 _LOOKS_AT_ONCE = 32
@@ -97,6 +96,11 @@ class Model:
         detector = self.detectors[options.detector or self.default_detector]
         found = detector.detect(photo, options.min_face_size)
         faces = self._faces(photo, found, options.aligner)
+        misled = any(detection.score >= SURE_SCORE for detection in found)
+        if misled and options.min_face_size is None and all(f.score < _FACE_SCORE for f in faces):
+            # A detector looks no closer once it is sure of a face, and this was none.
+            found = detector.detect(photo, math.sqrt(photo.width * photo.height) / 90)
+            faces = self._faces(photo, found, options.aligner)
         confirmed = [face for face in faces if face.score >= _FACE_SCORE]
         if not any(face.score >= _BEYOND_DOUBT for face in confirmed):
             turned = self._faces(photo, detect_turned(detector, photo), options.aligner)
@@ -104,7 +108,7 @@ class Model:
                 # A face upside down can pass for a masked one just beside it. The surer wins.
                 confirmed = _distinct(confirmed + turned, _RIVAL_IOU)
         for detection, face in zip(found, faces, strict=True):
-            if face.score < _FACE_SCORE and detection.score >= _SURE_DETECTION:
+            if face.score < _FACE_SCORE and detection.score >= SURE_SCORE:
                 taken = any(face.box.iou(other.box) > _SAME_FACE_IOU for other in confirmed)
                 if not taken and (lying := self._turned(photo, detection, options.aligner)):
                     confirmed.append(lying)

@@ -8,6 +8,9 @@ from facealign.shape.square import Square
 
 DetectorName = Literal["auto", "neural", "viola_jones"]
 
+SURE_SCORE = 0.7
+"""A detection with this score is far more often a face than not."""
+
 
 @dataclass(frozen=True, slots=True)
 class Detection:

@@ -8,7 +8,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from facealign.detection.base import Detection
+from facealign.detection.base import SURE_SCORE, Detection
 from facealign.detection.grid import STRIDES, Vote, count_votes, read_votes
 from facealign.photos.crop import cut_all
 from facealign.photos.photo import Photo
@@ -25,7 +25,7 @@ _FINEST_SCALE = 0.8
 _MOST_SCANNED_PIXELS = 30_000_000
 _TILE, _TILE_OVERLAP = 768, 96
 
-_CANDIDATE_SCORE, _LIKELY_SCORE, _SURE_SCORE = 0.15, 0.36, 0.7
+_CANDIDATE_SCORE, _LIKELY_SCORE = 0.15, 0.36
 _CLOSE_SIDE, _CLOSE_MARGIN, _CLOSE_BATCH = 96, 2.2, 8
 
 
@@ -54,7 +54,7 @@ class NeuralDetector:
             finest = min(finest, scale * _ZOOM)
             found = self._checked(photo, count_votes(votes), scale)
             # Faces that are all well above the scan's limit suggest that none lie below it.
-            sizes = [face.square.size * scale for face in found if face.score >= _SURE_SCORE]
+            sizes = [face.square.size * scale for face in found if face.score >= SURE_SCORE]
             if finest < 1.2 * scale or (sizes and min(sizes) > 1.4 * _SMALLEST):
                 return found
         photo.view(finest)
@@ -90,7 +90,7 @@ class NeuralDetector:
         sure: list[Detection] = []
         doubtful: list[Detection] = []
         for face in found:
-            clear = face.score >= _SURE_SCORE and face.square.size * scale >= _CLEAR
+            clear = face.score >= SURE_SCORE and face.square.size * scale >= _CLEAR
             (sure if clear else doubtful).append(face)
         for start in range(0, len(doubtful), _CLOSE_BATCH):
             batch = doubtful[start : start + _CLOSE_BATCH]
@@ -101,7 +101,7 @@ class NeuralDetector:
                 centre, size = complex(face.square.x, face.square.y), face.square.size
                 votes = read_votes(grids, _CANDIDATE_SCORE, origin, step)
                 closer = count_votes(v for v in votes if abs(v.centre - centre) < size / 2)
-                sure += closer[:1] or ([face] if face.score >= _SURE_SCORE else [])
+                sure += closer[:1] or ([face] if face.score >= SURE_SCORE else [])
         return sure
 
 

@@ -60,7 +60,7 @@ class Optimiser:
 def _orthogonal(matrices: Tensor) -> Tensor:
     """Matrices (n, rows, columns) with their singular values brought near 1, by Newton-Schulz."""
     tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
+    x: Tensor = matrices.mT if tall else matrices
     x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-12)
     for _ in range(5):
         square = x @ x.mT

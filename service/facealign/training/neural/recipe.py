@@ -43,7 +43,8 @@ ALIGNER_SETTINGS: dict[str, dict[str, float]] = {
         "gate": 16,
         "good_median": 1,
         "noise": 1,
-        "covered_noise": 1,
+        "covered_noise": 8,
+        "max_subsets": 21,
     },
     "sparse": {
         "steps": 30,

@@ -62,7 +62,7 @@ def turned(tile: Tile, degrees: float, *, nod: bool) -> Tile:
         [np.interp(_LINE, row, np.arange(TILE_SIDE), -9, -9) for row in swept(surface)]
     )
     rows = np.indices(sources.shape, np.float32)[0]
-    pixels = cv2.remap(
+    bent = cv2.remap(
         np.ascontiguousarray(pixels), sources.astype(np.float32), rows, cv2.INTER_LINEAR
     )
     moved = np.c_[points[:, 0] * cos - depths * sin, points[:, 1]]
@@ -70,8 +70,8 @@ def turned(tile: Tile, degrees: float, *, nod: bool) -> Tile:
         # Labels follow the jaw's outline, which on the far side becomes the cheek's.
         jaw, noseless = scheme.REGIONS["jaw"], np.delete(surface, scheme.REGIONS["nose"], 0)
         moved[jaw, 0] = map_coordinates(swept(noseless), _in_pixels(points[jaw]).T[::-1], order=1)
-    pixels = pixels[:, :: int(sign)]
-    photo = Photo.open(np.ascontiguousarray(pixels.swapaxes(0, 1) if nod else pixels))
+    bent = bent[:, :: int(sign)]
+    photo = Photo.open(np.ascontiguousarray(bent.swapaxes(0, 1) if nod else bent, np.uint8))
     return face_tile(photo, _in_pixels(moved @ frame), tile.covered, 1)
 
 

@@ -1,0 +1,75 @@
+"""One face aligner in its own process and environment: `contender.py NAME`.
+
+Each line in names a photo. Each line out has the faces' points, and the time that they took from
+the photo's bytes.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def mediapipe():
+    import cv2
+    from mediapipe.python.solutions.face_mesh import FaceMesh
+
+    mesh = FaceMesh(static_image_mode=True, max_num_faces=10)
+
+    def align(data):
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+        faces = mesh.process(pixels).multi_face_landmarks or []
+        height, width = pixels.shape[:2]
+        return lambda: [[(p.x * width, p.y * height) for p in face.landmark] for face in faces]
+
+    return align
+
+
+def dlib():
+    """As the face_recognition package runs it: HOG with one upsampling, then 68 points."""
+    import io
+    from importlib.util import find_spec
+
+    import dlib
+    from PIL import Image
+
+    models = Path(find_spec("face_recognition_models").origin).with_name("models")
+    detect = dlib.get_frontal_face_detector()
+    predict = dlib.shape_predictor(str(models / "shape_predictor_68_face_landmarks.dat"))
+
+    def align(data):
+        pixels = np.array(Image.open(io.BytesIO(data)).convert("RGB"))
+        faces = [predict(pixels, box) for box in detect(pixels, 1)]
+        return lambda: [[(p.x, p.y) for p in face.parts()] for face in faces]
+
+    return align
+
+
+def ours(name):
+    import facealign
+
+    model = facealign.load(name)
+
+    def align(data):
+        faces = model.align(data).faces
+        return lambda: [face.landmarks.tolist() for face in faces]
+
+    return align
+
+
+def main(name):
+    peers = {"mediapipe": mediapipe, "dlib": dlib}
+    align = peers[name]() if name in peers else ours(name)
+    for line in sys.stdin:
+        data = Path(line.rstrip("\n")).read_bytes()
+        cpu, wall = time.process_time(), time.perf_counter()
+        points = align(data)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        # Turning the points into lists is our need, not the aligner's, so it is off the clock.
+        print(json.dumps({"cpu": cpu, "wall": wall, "faces": points()}), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,83 @@
+"""The photos that speed is measured on: labelled faces set into a textured background."""
+
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pillow_heif
+from matplotlib import cbook
+from PIL import Image
+from skimage import data as samples
+
+from facealign.arrays import Pixels
+from facealign.evaluation.labels import read_folder
+from facealign.photos.photo import Photo
+from facealign.shape.square import Box
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"
+WORK = ROOT / ".bench"
+
+Head = tuple[Pixels, Box]
+
+
+def heads(folder: Path, count: int) -> list[Head]:
+    """Evenly spaced labelled faces; without the folder, two public-domain portraits in turn."""
+    if folder.is_dir():
+        faces = read_folder(folder)[0]
+        faces = faces[:: len(faces) // count][:count]
+        return [(Photo.open(f.read_photo()).view(1).pixels, Box.around(f.points)) for f in faces]
+    with Image.open(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)) as hopper:
+        portraits = [
+            (samples.astronaut(), Box(178, 85, 94, 92)),
+            (np.asarray(hopper), Box(172, 165, 178, 170)),
+        ]
+    return [portraits[i % 2] for i in range(count)]
+
+
+def scene(faces: list[Head], size: tuple[int, int], columns: int = 1) -> Pixels:
+    """A grid of faces, each with its surroundings; a lone one is a third of the photo wide."""
+    pixels = cv2.resize(samples.coffee(), size, interpolation=cv2.INTER_CUBIC)
+    rows = max(1, -(-len(faces) // columns))
+    cell = size[0] // columns, size[1] // rows
+    side = round(min(cell) * 0.75)
+    for i, (photo, (x, y, width, height)) in enumerate(faces):
+        reach = round(max(width, height) * 1.7)
+        head = cv2.getRectSubPix(photo, (reach, reach), (x + width / 2, y + height * 0.4))
+        left = i % columns * cell[0] + (cell[0] - side) // 2
+        top = i // columns * cell[1] + (cell[1] - side) // 2
+        pixels[top : top + side, left : left + side] = cv2.resize(head, (side, side))
+    # A sensor's grain, without which the file would be far smaller and quicker than a real one.
+    grain = np.random.default_rng(0).integers(0, 8, (*size[::-1], 1), np.uint8)
+    return cv2.add(pixels, grain.repeat(3, 2))
+
+
+@cache
+def photo_sets(data: Path) -> dict[str, list[Path]]:
+    """Each set's files. They are made on first use."""
+    pillow_heif.register_heif_opener()
+    plain, covered = heads(data / "test/common", 30), heads(data / "test/occluded", 10)
+    small, large, group = (640, 480), (4000, 3000), (1920, 1080)
+    recipes = {
+        "portrait": [([face], small, 1) for face in plain],
+        "covered": [([face], small, 1) for face in covered],
+        "no face": [([], small, 1)],
+        "3 MP": [([face], (2024, 1518), 1) for face in plain[:3]],
+        "12 MP": [([face], large, 1) for face in plain[:3]],
+        "12 MP, no face": [([], large, 1)],
+        "12 MP HEIC": [(plain[:1], large, 1)],
+        "group of 3": [(plain[:3], (720, 270), 3)],
+        "group of 30": [(plain, group, 8)],
+    }
+    folder = WORK / ("photos" if data.is_dir() else "sample-photos")
+    folder.mkdir(parents=True, exist_ok=True)
+    sets: dict[str, list[Path]] = {name: [] for name in recipes}
+    for name, scenes in recipes.items():
+        for i, recipe in enumerate(scenes):
+            path = folder / f"{name}-{i}.{'heic' if 'HEIC' in name else 'jpg'}"
+            if not path.exists():
+                options = {"quality": 50, "tile_size": 512} if "HEIC" in name else {"quality": 90}
+                Image.fromarray(scene(*recipe)).save(path, **options)
+            sets[name].append(path)
+    return sets

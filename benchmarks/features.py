@@ -125,7 +125,7 @@ def features(port: int, data: Path) -> None:
             [command("align", *paths)],
         )
     for route, draw, flags in (
-        ("overlay", overlay, ["--overlay", WORK / "overlays"]),
+        ("overlay", overlay, ["--overlays", WORK / "overlays"]),
         ("crop", lambda photo, faces: aligned_crop(photo, faces[0], "arcface")[0], None),
     ):
         row(

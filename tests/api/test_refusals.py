@@ -133,6 +133,10 @@ def test_a_photo_whose_header_is_checked_early_arrives_whole(client, portrait, m
     assert client.post("/v1/align", content=pieces).content == model.align(photo).to_json()
 
 
+def test_a_bad_range_on_a_static_file_is_ignored(client):
+    assert client.get("/static/page.js", headers={"Range": "bytes=999999-"}).status_code == 200
+
+
 def test_an_endless_chunked_upload_is_refused_at_the_limit(tight):
     with connect(tight) as connection:
         connection.sendall(b"POST /v1/align HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")

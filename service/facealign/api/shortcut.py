@@ -29,6 +29,8 @@ class Shortcut:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = self._routes.get(scope["path"]) if scope.get("method") == "POST" else None
         if route is None:
+            # Static files are small, and Starlette would refuse a bad range in plain text.
+            scope["headers"] = [pair for pair in scope.get("headers", ()) if pair[0] != b"range"]
             return await self._api(scope, receive, send)
         scope["app"], scope["route"] = self._api, route
         request = Request(scope, receive)

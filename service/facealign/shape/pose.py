@@ -29,8 +29,9 @@ def _camera_solver() -> Floats:
 
 _SOLVER = _camera_solver()
 _SIDE = np.sign(scheme.HEAD[:, 0])
-# The yaw at which a point passes out of sight: 35° for the far jaw, never for the midline.
-_LAST_YAW = 90 - 110 * np.abs(scheme.HEAD[:, 0])
+# The yaw at which a point of the far side passes out of sight: 35° for the jaw, 58° for the eye's
+# inner corner. A full profile reads about 65°.
+_LAST_YAW = 66 - 62 * np.abs(scheme.HEAD[:, 0])
 _FADE = 6.0
 
 

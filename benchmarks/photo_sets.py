@@ -80,4 +80,8 @@ def photo_sets(data: Path) -> dict[str, list[Path]]:
                 options = {"quality": 50, "tile_size": 512} if "HEIC" in name else {"quality": 90}
                 Image.fromarray(scene(*recipe)).save(path, **options)
             sets[name].append(path)
+    for i, source in enumerate(sorted(data.glob("test/no_face/*"))[::10], 1):
+        sets["no face"].append(folder / f"no face-{i}.jpg")
+        pixels = cv2.resize(Photo.open(source).view(1).pixels, small)
+        Image.fromarray(pixels).save(sets["no face"][-1], quality=90)
     return sets

@@ -25,7 +25,7 @@ PEERS = {
     "dlib": ["dlib-bin", "face-recognition-models", "numpy", "pillow"],
 }
 # Rounds over each set. The slow contenders sit out the large photos.
-ROUNDS = {"portrait": 7, "covered": 7, "no face": 30, "12 MP": 5}
+ROUNDS = {"portrait": 5, "covered": 5, "no face": 3, "12 MP": 5}
 
 
 class Contender:

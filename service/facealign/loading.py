@@ -92,6 +92,8 @@ class _Borrowed:
 
     detector: Callable[[], Detector]
 
-    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        found = self.detector().detect(photo, min_face_size)
+    def detect(
+        self, photo: Photo, min_face_size: float | None, least_score: float = 0
+    ) -> list[Detection]:
+        found = self.detector().detect(photo, min_face_size, least_score)
         return [face for face in found if face.score >= _BORROWED_SCORE]

@@ -21,6 +21,10 @@ from facealign.shape.square import Box, Square
 
 _FACE_SCORE, _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.5, 0.9, 0.98
 _SAME_FACE_IOU, _RIVAL_IOU = 0.4, 0.1
+_LYING_SCORE = 0.82
+# A better crop can raise a score, but not from under this share of what is needed: at the first
+# look, and at a later one.
+_HOPE = 0.06, 0.4
 _RELIABLE_INLIERS = 12
 _LOOKS_AT_ONCE = 32
 
@@ -57,11 +61,7 @@ class Model:
     def run(self, photo: Photo, options: Options) -> Alignment:
         """Detect, crop, respond, fit, describe."""
         if options.boxes:
-            given = [Detection(Square.of_box(box), 1.0, "provided") for box in options.boxes]
-            faces = self._faces(photo, given, options.aligner)
-            for i, face in enumerate(faces):
-                if face.score < _FACE_SCORE:
-                    faces[i] = self._turned(photo, given[i], options.aligner) or face
+            faces = self._in_boxes(photo, options.boxes, options.aligner)
         else:
             faces = _distinct(self._search(photo, options), _SAME_FACE_IOU)
             faces = [face for face in faces if max(face.box[2:]) >= (options.min_face_size or 0)]
@@ -72,56 +72,73 @@ class Model:
         """Run every step once, so that the first request is as quick as the rest."""
         photo = Photo.open(np.zeros((240, 320, 3), np.uint8))
         self.detectors[self.default_detector].detect(photo, None)
-        self._faces(photo, [Detection(Square(160, 120, 100), 1, "provided")], "ransac")[0].to_dict()
+        self._in_boxes(photo, [Box(110, 70, 100, 100)], "ransac")[0].to_dict()
 
-    def _faces(self, photo: Photo, found: Sequence[Detection], aligner: AlignerName) -> list[Face]:
-        """A face for each detection. All that need another look get it together."""
-        faces: dict[int, Face] = {}
-        looks = {i: Look(detection.square) for i, detection in enumerate(found)}
-        while looks:
-            batch = list(islice(looks.items(), _LOOKS_AT_ONCE))
-            seen = self.responder.respond(photo, [look for _, look in batch])
-            for (i, look), responses in zip(batch, seen, strict=True):
-                fit = self.aligners[aligner].fit(responses)
-                if closer := self.responder.look_again(look, responses, fit):
-                    looks[i] = closer
-                else:
-                    del looks[i]
-                    verdict = self.responder.judge(look, responses, fit)
-                    faces[i] = _describe(photo, found[i], aligner, fit, verdict)
-        return [faces[i] for i in range(len(found))]
+    def _in_boxes(self, photo: Photo, boxes: Sequence[Box], aligner: AlignerName) -> list[Face]:
+        """A face for each box, however poor. One with no upright face in it is tried turned."""
+        given = [Detection(Square.of_box(box), 1.0, "provided") for box in boxes]
+        faces = self._faces(photo, given, aligner, least_score=0)
+        for i, face in faces.items():
+            if face.score < _FACE_SCORE:
+                faces[i] = self._turned(photo, given[i], aligner) or face
+        return [faces[i] for i in range(len(given))]
 
     def _search(self, photo: Photo, options: Options) -> list[Face]:
         """The detections that the responses confirm. Extra passes go only to photos in need."""
-        detector = self.detectors[options.detector or self.default_detector]
+        detector, aligner = (
+            self.detectors[options.detector or self.default_detector],
+            options.aligner,
+        )
         found = detector.detect(photo, options.min_face_size)
-        faces = self._faces(photo, found, options.aligner)
-        misled = any(detection.score >= SURE_SCORE for detection in found)
-        if misled and options.min_face_size is None and all(f.score < _FACE_SCORE for f in faces):
+        confirmed = self._faces(photo, found, aligner)
+        faces = list(confirmed.values())
+        refused = [d for i, d in enumerate(found) if i not in confirmed and d.score >= SURE_SCORE]
+        if refused and not faces and options.min_face_size is None:
             # A detector looks no closer once it is sure of a face, and this was none.
-            found = detector.detect(photo, math.sqrt(photo.width * photo.height) / 90)
-            faces = self._faces(photo, found, options.aligner)
-        confirmed = [face for face in faces if face.score >= _FACE_SCORE]
-        if not any(face.score >= _BEYOND_DOUBT for face in confirmed):
-            turned = self._faces(photo, detect_turned(detector, photo), options.aligner)
-            if turned := [face for face in turned if face.score >= _TURNED_FACE_SCORE]:
+            small = detector.detect(photo, math.sqrt(photo.width * photo.height) / 90, SURE_SCORE)
+            small = [d for d in small if d.square.size < min(r.square.size for r in refused) / 2]
+            faces += self._faces(photo, small, aligner).values()
+        if not any(face.score >= _BEYOND_DOUBT for face in faces):
+            turned = self._faces(photo, detect_turned(detector, photo), aligner, _TURNED_FACE_SCORE)
+            if turned:
                 # A face upside down can pass for a masked one just beside it. The surer wins.
-                confirmed = _distinct(confirmed + turned, _RIVAL_IOU)
-        for detection, face in zip(found, faces, strict=True):
-            if face.score < _FACE_SCORE and detection.score >= SURE_SCORE:
-                taken = any(face.box.iou(other.box) > _SAME_FACE_IOU for other in confirmed)
-                if not taken and (lying := self._turned(photo, detection, options.aligner)):
-                    confirmed.append(lying)
-        return confirmed
+                return _distinct([*faces, *turned.values()], _RIVAL_IOU)
+        # Someone may be lying down among upright people.
+        lying = (self._turned(photo, d, aligner) for d in refused if d.score >= _LYING_SCORE)
+        return [*faces, *filter(None, lying)]
 
     def _turned(self, photo: Photo, refused: Detection, aligner: AlignerName) -> Face | None:
         """The face on its side, or upside down, where no upright one was found."""
         for quarters in (1, -1, 2):
             square = replace(refused.square, roll=refused.square.roll + quarters * math.pi / 2)
-            (face,) = self._faces(photo, [replace(refused, square=square)], aligner)
-            if face.score >= _TURNED_FACE_SCORE:
-                return face
+            if faces := self._faces(
+                photo, [replace(refused, square=square)], aligner, _TURNED_FACE_SCORE
+            ):
+                return faces[0]
         return None
+
+    def _faces(
+        self,
+        photo: Photo,
+        found: Sequence[Detection],
+        aligner: AlignerName,
+        least_score: float = _FACE_SCORE,
+    ) -> dict[int, Face]:
+        """The faces that reach `least_score`, by their detections' indices."""
+        faces: dict[int, Face] = {}
+        looks = {i: Look(detection.square) for i, detection in enumerate(found)}
+        while looks:
+            batch = [(i, looks.pop(i)) for i in list(islice(looks, _LOOKS_AT_ONCE))]
+            seen = self.responder.respond(photo, [look for _, look in batch])
+            for (i, look), responses in zip(batch, seen, strict=True):
+                if responses.score < least_score * _HOPE[min(look.stage, 1)]:
+                    continue
+                fit = self.aligners[aligner].fit(responses)
+                if closer := self.responder.look_again(look, responses, fit):
+                    looks[i] = closer
+                elif (verdict := self.responder.judge(look, responses, fit)).score >= least_score:
+                    faces[i] = _describe(photo, found[i], aligner, fit, verdict)
+        return faces
 
 
 def _distinct(faces: list[Face], iou: float) -> list[Face]:

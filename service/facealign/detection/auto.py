@@ -5,7 +5,7 @@ from facealign.detection.neural import NeuralDetector, is_likely
 from facealign.photos.crop import cut
 from facealign.photos.photo import Photo
 
-_BORDERLINE_SCORE = 0.3
+_BORDERLINE_SCORE = 0.24
 _SIDE, _MARGIN = 48, 1.8
 
 
@@ -13,9 +13,11 @@ class AutoDetector:
     def __init__(self, neural: NeuralDetector, viola_jones: Detector) -> None:
         self._neural, self._viola_jones = neural, viola_jones
 
-    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
+    def detect(
+        self, photo: Photo, min_face_size: float | None, least_score: float = 0
+    ) -> list[Detection]:
         found = []
-        for face in self._neural.candidates(photo, min_face_size):
+        for face in self._neural.candidates(photo, min_face_size, least_score):
             if is_likely(face, photo):
                 found.append(face)
             elif face.score >= _BORDERLINE_SCORE and self._seconded(photo, face):

@@ -24,5 +24,7 @@ class Detection:
 class Detector(Protocol):
     """Safe to share between threads."""
 
-    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        """The candidate faces. Those under `min_face_size` pixels may be left out."""
+    def detect(
+        self, photo: Photo, min_face_size: float | None, least_score: float = 0
+    ) -> list[Detection]:
+        """The candidate faces. Those under `min_face_size` pixels or `least_score` may go."""

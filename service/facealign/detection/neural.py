@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -16,8 +17,8 @@ from facealign.runtime import Network
 
 NETWORK_FILE = "detector.onnx"
 
-# Face sizes in the pixels of a scan: the least that is found, and the least that is placed well.
-_SMALLEST, _CLEAR = 12, 24
+# Face sizes in the pixels of a scan: the least found, near that, and the least placed well.
+_SMALLEST, _NEAR_LIMIT, _CLEAR = 12, 20, 24
 _LARGEST = 240
 # Each scan is this many times finer than the one before it.
 _ZOOM = 3
@@ -25,7 +26,11 @@ _FINEST_SCALE = 0.8
 _MOST_SCANNED_PIXELS = 30_000_000
 _TILE, _TILE_OVERLAP = 768, 96
 
-_CANDIDATE_SCORE, _LIKELY_SCORE = 0.15, 0.36
+_CANDIDATE_SCORE, _LIKELY_SCORE = 0.15, 0.28
+_KEPT = 0.65
+"""The share of its first score that a face keeps, whatever the closer look says."""
+# Doubtful candidates that get a closer look: in any photo, and for each sure face in it.
+_DOUBTS, _DOUBTS_A_FACE = 2, 3
 _CLOSE_SIDE, _CLOSE_MARGIN, _CLOSE_BATCH = 96, 2.2, 8
 
 
@@ -37,15 +42,20 @@ class NeuralDetector:
     def load(cls, folder: Path) -> Self:
         return cls(Network(folder / NETWORK_FILE))
 
-    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        return [face for face in self.candidates(photo, min_face_size) if is_likely(face, photo)]
+    def detect(
+        self, photo: Photo, min_face_size: float | None, least_score: float = 0
+    ) -> list[Detection]:
+        found = self.candidates(photo, min_face_size, least_score)
+        return [face for face in found if is_likely(face, photo)]
 
-    def candidates(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
-        """Faces and near misses, surest first."""
+    def candidates(
+        self, photo: Photo, min_face_size: float | None, least_score: float = 0
+    ) -> list[Detection]:
+        """Faces and near misses."""
         area = photo.width * photo.height
-        scale = _first_scale(area)
+        scale, least = _first_scale(area), max(least_score, _CANDIDATE_SCORE)
         votes = [
-            vote for coarse in _and_coarser(photo, scale) for vote in self._scan(photo, coarse)
+            v for coarse in _and_coarser(photo, scale) for v in self._scan(photo, coarse, least)
         ]
         finest = min(_FINEST_SCALE, math.sqrt(_MOST_SCANNED_PIXELS / area))
         if min_face_size is not None:
@@ -55,15 +65,16 @@ class NeuralDetector:
             found = self._checked(photo, count_votes(votes), scale)
             # Faces that are all well above the scan's limit suggest that none lie below it.
             sizes = [face.square.size * scale for face in found if face.score >= SURE_SCORE]
-            if finest < 1.2 * scale or (sizes and min(sizes) > 1.4 * _SMALLEST):
+            if finest < 1.2 * scale or min(sizes, default=0) > _NEAR_LIMIT:
                 return found
-        photo.view(finest)
+        if 1.2 * scale <= finest:
+            photo.view(finest)
         while 1.2 * scale <= finest:
             scale = min(finest, scale * _ZOOM)
-            votes += self._scan(photo, scale)
+            votes += self._scan(photo, scale, max(least, _LIKELY_SCORE))
         return self._checked(photo, count_votes(votes), scale)
 
-    def _scan(self, photo: Photo, scale: float) -> list[Vote]:
+    def _scan(self, photo: Photo, scale: float, least_score: float) -> list[Vote]:
         view = photo.view(scale)
         zoom = min(1.0, scale / view.from_photo[0, 0])
         rows, columns = view.pixels.shape[:2]
@@ -82,16 +93,21 @@ class NeuralDetector:
                     tile = cv2.copyMakeBorder(tile, 0, below, 0, beside, cv2.BORDER_CONSTANT)
                 grids = self._network(np.ascontiguousarray(tile, np.uint8)[None])
                 origin = complex(corner + step * complex(left, top))
-                votes += read_votes([g[0] for g in grids], _CANDIDATE_SCORE, origin, float(step))
+                votes += read_votes([g[0] for g in grids], least_score, origin, float(step))
         return votes
 
     def _checked(self, photo: Photo, found: list[Detection], scale: float) -> list[Detection]:
         """Look again, upright and at a good size, at each face that is doubtful or was tiny."""
         sure: list[Detection] = []
         doubtful: list[Detection] = []
+        weak: list[Detection] = []
         for face in found:
-            clear = face.score >= SURE_SCORE and face.square.size * scale >= _CLEAR
-            (sure if clear else doubtful).append(face)
+            if face.score >= SURE_SCORE:
+                (sure if face.square.size * scale >= _CLEAR else doubtful).append(face)
+            elif is_likely(face, photo):
+                weak.append(face)
+        weak.sort(key=lambda face: -face.score * math.sqrt(face.square.size))
+        doubtful += weak[: _DOUBTS + _DOUBTS_A_FACE * (len(sure) + len(doubtful))]
         for start in range(0, len(doubtful), _CLOSE_BATCH):
             batch = doubtful[start : start + _CLOSE_BATCH]
             maps = [face.square.crop_to_photo(_CLOSE_SIDE, _CLOSE_MARGIN) for face in batch]
@@ -101,13 +117,16 @@ class NeuralDetector:
                 centre, size = complex(face.square.x, face.square.y), face.square.size
                 votes = read_votes(grids, _CANDIDATE_SCORE, origin, step)
                 closer = count_votes(v for v in votes if abs(v.centre - centre) < size / 2)
-                sure += closer[:1] or ([face] if face.score >= SURE_SCORE else [])
+                best = closer[0] if closer else replace(face, score=0)
+                sure.append(replace(best, score=max(best.score, face.score * _KEPT)))
         return sure
 
 
 def is_likely(face: Detection, photo: Photo) -> bool:
     """Worth the landmark network's time. A photo has room for few large candidates, so all are."""
-    return face.score >= _LIKELY_SCORE or face.square.size > 0.3 * max(photo.width, photo.height)
+    return face.score >= _LIKELY_SCORE or (
+        face.score >= _CANDIDATE_SCORE and face.square.size > 0.3 * max(photo.width, photo.height)
+    )
 
 
 def _first_scale(area: int) -> float:

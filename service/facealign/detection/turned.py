@@ -11,8 +11,8 @@ from facealign.photos.photo import Photo
 from facealign.shape.square import Square
 
 _SIDE = 250
-_LEAST_FACE = 16
-_LEAST_SCORE = 0.6
+_LEAST_FACE = 20
+_LEAST_SCORE = 0.65
 # The photo's clockwise quarter turns, and what undoes them.
 _UNDO = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
@@ -27,7 +27,7 @@ def detect_turned(detector: Detector, photo: Photo) -> list[Detection]:
     for quarters, undo in _UNDO.items():
         upright = Photo.open(np.asarray(cv2.rotate(view.pixels, undo), np.uint8))
         least = _LEAST_FACE * max(1, math.sqrt(rows * columns) / 180)
-        for face in detector.detect(upright, least):
+        for face in detector.detect(upright, least, _LEAST_SCORE):
             if face.score >= _LEAST_SCORE:
                 seen = face.square
                 offset = complex(

@@ -29,7 +29,9 @@ class ViolaJones:
             "haarcascade_frontalface_alt.xml", scale_step=1.1, eager=True
         )
 
-    def detect(self, photo: Photo, min_face_size: float | None) -> list[Detection]:
+    def detect(
+        self, photo: Photo, min_face_size: float | None, least_score: float = 0
+    ) -> list[Detection]:
         side = math.sqrt(photo.width * photo.height)
         floor = max(_SMALLEST, side / 100)
         if min_face_size is not None:
@@ -39,7 +41,7 @@ class ViolaJones:
         smallest = min(2 * math.sqrt(side), min(photo.width, photo.height) / 4)
         smallest = max(floor, smallest)
         found = self._quick.scan(photo, smallest, math.inf)
-        if not _sure_sizes(found):
+        if not least_score and not _sure_sizes(found):
             # Each cascade is blinded by other kinds of cover.
             found += self._second_opinion.scan(photo, _NEAR * smallest, math.inf)
         while smallest > floor:

@@ -21,11 +21,10 @@ NETWORK_FILE, CALIBRATION_FILE = "landmarks.onnx", "calibration.npz"
 
 _BATCH = 4  # Larger batches fall out of the cache, and are slower.
 _MOST_LOOKS = 4
-_HOPELESS_SCORE = 0.005
 # How far a crop may be off before it is cut again: in sides, in log size and in radians.
-_OFF_CENTRE, _OFF_SIZE, _OFF_ROLL = 0.09, 0.14, 0.22
+_OFF_CENTRE, _OFF_SIZE, _OFF_ROLL = 0.075, 0.11, 0.17
 # A logistic regression of "face" on validation photos. The sigma is in sides of the face.
-_FACE_WEIGHT, _SHARP_WEIGHT, _EVEN_SIGMA = 0.5, 1.4, 0.017
+_FACE_WEIGHT, _SHARP_WEIGHT, _EVEN_SIGMA = 0.5, 1.4, 0.025
 _SHARP_RANK = scheme.COUNT // 8
 _CERTAIN = np.ones((scheme.COUNT, 1))
 
@@ -84,7 +83,7 @@ class NeuralResponder:
 
     def look_again(self, look: Look, responses: Responses, fit: Fit) -> Look | None:
         """Only a face that the crop framed badly gets another look."""
-        if look.stage + 1 >= _MOST_LOOKS or responses.score < _HOPELESS_SCORE:
+        if look.stage + 1 >= _MOST_LOOKS:
             return None
         # The peaks, not the fit, so that every aligner is given the same responses.
         seen, wanted = look.square, Square.around(responses.start)

@@ -85,10 +85,8 @@ class Model:
 
     def _search(self, photo: Photo, options: Options) -> list[Face]:
         """The detections that the responses confirm. Extra passes go only to photos in need."""
-        detector, aligner = (
-            self.detectors[options.detector or self.default_detector],
-            options.aligner,
-        )
+        detector = self.detectors[options.detector or self.default_detector]
+        aligner = options.aligner
         found = detector.detect(photo, options.min_face_size)
         confirmed = self._faces(photo, found, aligner)
         faces = list(confirmed.values())
@@ -111,9 +109,8 @@ class Model:
         """The face on its side, or upside down, where no upright one was found."""
         for quarters in (1, -1, 2):
             square = replace(refused.square, roll=refused.square.roll + quarters * math.pi / 2)
-            if faces := self._faces(
-                photo, [replace(refused, square=square)], aligner, _TURNED_FACE_SCORE
-            ):
+            turned = replace(refused, square=square)
+            if faces := self._faces(photo, [turned], aligner, _TURNED_FACE_SCORE):
                 return faces[0]
         return None
 

@@ -13,7 +13,6 @@ from facealign.training.neural.labelling import ModelLabels
 
 _MOST_WOBBLE = 0.02
 _LEAST_SIZE = 22
-_SHARP_SIZE = 56
 
 
 def questions(
@@ -51,8 +50,7 @@ def with_answers(
             continue
         found[i] = square
         if labels.wobble[i] < _MOST_WOBBLE and square.size >= _LEAST_SIZE:
-            repeats = 3 if square.size >= _SHARP_SIZE else 1
-            taught.append(face_tile(photos[i], labels.points[i], covered[i], repeats))
+            taught.append(face_tile(photos[i], labels.points[i], covered[i], 1))
     better, start = [], first_of_scenes
     for scene in scenes:
         places = range(start, start + len(scene.squares))

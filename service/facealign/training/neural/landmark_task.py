@@ -62,7 +62,7 @@ class LandmarkTask:
             ]
         )
         dice, v = Dice(len(indices), device), self.views
-        sloppy = 1 + 2.2 * dice.chance(0.11, v)
+        sloppy = 1 + 2.2 * dice.chance(0.07, v)
         roll = (dice.normal(0.1, v) * sloppy).clamp(-0.9, 0.9)
         roll[-toppled:] = Dice(toppled, device).uniform(1.4, 2 * math.pi - 1.4, v)
         return indices, Views(

@@ -21,7 +21,7 @@ from facealign.training.split import held_out
 # Whole photos stay in memory with a long side of this to twice this.
 _KEPT_SIDE = 448
 _MOST_STAND_IN_SCENES = 2000
-_LABELLED_REPEATS = 4
+_LABELLED_REPEATS = 10
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def turned(tile: Tile, degrees: float, *, nod: bool) -> Tile:
         moved[jaw, 0] = map_coordinates(swept(noseless), _in_pixels(points[jaw]).T[::-1], order=1)
     bent = bent[:, :: int(sign)]
     photo = Photo.open(np.ascontiguousarray(bent.swapaxes(0, 1) if nod else bent, np.uint8))
-    return face_tile(photo, _in_pixels(moved @ frame), tile.covered, 1)
+    return face_tile(photo, _in_pixels(moved @ frame), tile.covered, 3)
 
 
 def _surface(face: Floats) -> Floats:

@@ -80,9 +80,7 @@ def row(name: str, *interfaces: list[Job]) -> None:
     while len(times[0]) < 3 or time.perf_counter() - began < 2:
         for jobs, rounds in zip(interfaces, times, strict=True):
             if jobs is not interfaces[2] or len(rounds) < 3:
-                rounds.append(
-                    [timed(job) for job in (jobs * 5 if jobs is not interfaces[2] else jobs)]
-                )
+                rounds.append([timed(job) for job in jobs])
     means = [np.median(rounds, axis=0).mean() if rounds[0] else np.nan for rounds in times]
     print(f"{name:26}", *(f"{ms:9.2f}" for ms in (*means, means[1] / means[0])), flush=True)
 

@@ -1,5 +1,7 @@
 """What users rely on the default model for, on real portraits."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -188,3 +190,12 @@ def test_eight_threads_get_the_same_answers_as_one(model, portrait):
 def test_a_bad_choice_is_refused_by_name(model, portrait, choice):
     with pytest.raises(BadParameter, match=next(iter(choice)).removesuffix("es")):
         model.align(portrait, **choice)
+
+
+def test_loading_a_model_starts_no_telemetry(tmp_path):
+    """ONNX Runtime's would leave its files in the home and temporary folders."""
+    home = dict.fromkeys(("HOME", "TMPDIR"), str(tmp_path))
+    subprocess.run(
+        [sys.executable, "-c", "import facealign; facealign.load()"], env=home, check=True
+    )
+    assert not list(tmp_path.iterdir())

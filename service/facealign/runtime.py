@@ -1,9 +1,9 @@
 """Runs the networks."""
 
+import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from facealign.arrays import Pixels
@@ -13,6 +13,10 @@ class Network:
     """An ONNX file that takes RGB bytes. Safe to share between threads."""
 
     def __init__(self, path: Path) -> None:
+        # Without this, the import stores a device id and starts to queue events for Microsoft.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # The cores go to concurrent requests. A pool here would only spin against them.

@@ -11,8 +11,9 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 serve: $(VENV)/.serving
 	exec $(BIN)/facealign serve $(ARGS)
 
+# One thread, as the service has: the tests compare its answers with Python's to the last digit.
 test: $(VENV)/.developing
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(ARGS)
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

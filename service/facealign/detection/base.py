@@ -39,6 +39,8 @@ class DetectorSettings:
     faintest: float = 12
     """The least that it finds at all."""
     largest: float = 240
+    log_light: bool = False
+    """Whether it sees the logarithm of each colour."""
     knows_roll: bool = False
     """Whether it finds faces that are on their side or upside down."""
     candidate_score: float = 0.18

@@ -30,11 +30,11 @@ def photograph(picture: Any, random: Random, coarsest: float, noise: Random) -> 
     A few lose so much detail that they are in effect up to `coarsest` times smaller.
     """
     size = picture.shape[1::-1]
-    if random.random() < 0.3:
+    if random.random() < 0.22:
         picture = cv2.multiply(picture, cv2.resize(random.choice(_SHADOWS), size), scale=1 / 64)
-    if random.random() < 0.06:
+    if random.random() < 0.04:
         picture = cv2.filter2D(picture, -1, _streak(random, 1 + 1.3 * coarsest))
-    if random.random() < 0.33:
+    if random.random() < 0.22:
         factor = 1.2 * (coarsest / 1.2) ** (random.random() ** 1.6)
         soft = cv2.blur(picture, (int(factor) | 1,) * 2) if factor >= 2 else picture
         picture = cv2.resize(soft, [max(4, round(side / factor)) for side in size])
@@ -42,15 +42,15 @@ def photograph(picture: Any, random: Random, coarsest: float, noise: Random) -> 
     picture = cv2.transform(picture, _LUMA if grey else _colour_matrix(random))
     dusk = random.uniform(0.4, 2) if random.random() < 0.1 else 0
     gain = math.exp(random.gauss(-0.05, 0.18) - dusk)
-    haze = random.uniform(0, 0.4) if random.random() < 0.2 else 0
+    haze = random.uniform(0, 0.4) if random.random() < 0.14 else 0
     curve = (_LEVELS ** math.exp(random.gauss(0, 0.27)) * (1 - haze) + 0.6 * haze) * (255 * gain)
     picture = cv2.LUT(picture, np.minimum(curve + 0.5, 255).astype(np.uint8))
-    if random.random() < 0.35:
+    if random.random() < 0.22:
         level = random.uniform(0.5, 3.3) ** 2 * math.sqrt(gain) / 32
         top, left = (noise.randrange(_GRAIN_SIDE - side) for side in picture.shape[:2])
         grain = _GRAINS[not grey][top : top + picture.shape[0], left : left + picture.shape[1]]
         picture = cv2.addWeighted(picture, 1, grain, level, -128 * level)
-    if random.random() < 0.15:
+    if random.random() < 0.12:
         data = simplejpeg.encode_jpeg(picture, random.randint(25, 85), colorsubsampling="420")
         picture = simplejpeg.decode_jpeg(data)
     return np.asarray(picture if picture.shape[1::-1] == size else cv2.resize(picture, size))

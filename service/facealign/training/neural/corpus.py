@@ -17,7 +17,7 @@ from facealign.training.neural import conventions, cover_teacher, point_teacher
 from facealign.training.neural.examples import Example, Scene, backgrounds, is_near, is_touching
 from facealign.training.neural.occlusion import Occluder
 from facealign.training.neural.point_teacher import ModelLabels
-from facealign.training.neural.render import Renderer
+from facealign.training.neural.render import Renderer, dark_share
 from facealign.training.neural.shapes import with_yaws
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.sprites import draw_sprites
@@ -127,7 +127,7 @@ class Corpus:
             )
         else:
             faces += added
-        return Lessons([_favouring_cover(face) for face in with_yaws(faces)], scenes)
+        return Lessons([_favouring_rare(face) for face in with_yaws(faces)], scenes)
 
     def _in_one_convention(
         self,
@@ -190,8 +190,7 @@ def _with_exact_frames(scenes: Sequence[Scene], placed: Sequence[Example | None]
     return better
 
 
-def _favouring_cover(face: Example) -> Example:
-    inner = slice(scheme.REGIONS["nose"].start, None)
-    if face.hidden is None or abs(face.yaw) > 40 or face.hidden[inner].sum() < _RARE_COVER_POINTS:
-        return face
-    return replace(face, share=face.share * _RARE_COVER_SHARE)
+def _favouring_rare(face: Example) -> Example:
+    share, inner = face.share * dark_share(face), slice(scheme.REGIONS["nose"].start, None)
+    covered = 0 if face.hidden is None or abs(face.yaw) > 40 else face.hidden[inner].sum()
+    return replace(face, share=share * (_RARE_COVER_SHARE if covered >= _RARE_COVER_POINTS else 1))

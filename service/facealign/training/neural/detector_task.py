@@ -4,6 +4,8 @@ import cmath
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from random import Random
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from torch.nn import functional
 
 from facealign.arrays import Pixels
 from facealign.detection.grid import NOMINAL, STRIDES
+from facealign.detection.neural import log_light
 from facealign.shape.frame import FaceFrame
 from facealign.training.neural.camera import photograph
 from facealign.training.neural.device import DEVICE, predict
@@ -24,6 +27,7 @@ from facealign.training.neural.render import (
     HEAD_MASKS,
     Renderer,
     Staging,
+    dark_share,
     log_uniform,
 )
 from facealign.training.neural.window import Window
@@ -35,6 +39,8 @@ _SIDE = BACKDROP_SIDE
 _SIZES = ((9, 34), (28, 76), (62, 400))
 # A mosaic's pieces have sides up to one of these, by these weights.
 _PIECES = {256: 2.5, 200: 2.5, 130: 3.5, 84: 1.5}
+# A face under this many pixels is blurred when it is enlarged, and is drawn less often.
+_SHARP = 20
 _NO_POINTS = np.zeros(0, complex)
 
 Face = tuple[complex, complex, bool]
@@ -69,7 +75,7 @@ class DetectorTask:
             rows = []
             longest = random.choices(list(_PIECES), list(_PIECES.values()))[0]
             for left, top, width, height in _pieces(random, 0, 0, _SIDE, _SIDE, longest):
-                of_scene = random.random() < 0.45
+                of_scene = random.random() < 0.5
                 piece = self._of_scene if of_scene else self._of_face
                 staging, window, faces = piece(random, width, height)
                 if staging.outline is not None or random.random() < 0.8:
@@ -87,6 +93,7 @@ class DetectorTask:
                     if beyond < 0.3 * size:
                         place += corner
                         rows.append((place.real, place.imag, size, roll, exact - 2 * (beyond > 0)))
+            log_light(picture)
             listed.append(rows)
         packed = np.zeros((self.count, max(1, *map(len, listed)), 5), np.float32)
         for row, rows in zip(packed, listed, strict=True):
@@ -102,6 +109,18 @@ class DetectorTask:
         score, place, roll, positives = torch.stack(levels).sum(0)
         positives = positives.clamp(min=1)
         return {"score": score / positives, "place": place / positives, "roll": roll / positives}
+
+    @cached_property
+    def _scene_faces(self) -> tuple[list[tuple[Scene, FaceFrame]], list[float]]:
+        """Each with its scene, and their cumulative weights. A crowd's faces are much alike."""
+        pairs = [(scene, frame) for scene in self.scenes for frame in scene.frames]
+        weights = (
+            min(frame.size / _SHARP, 1) ** 2
+            * dark_share(Example(scene.photo, frame))
+            / len(scene.frames) ** 0.5
+            for scene, frame in pairs
+        )
+        return pairs, list(accumulate(weights))
 
     def _backdrop(self, random: Random, width: int, height: int) -> Pixels:
         """Some are far more vivid than a face, or have its colour."""
@@ -127,7 +146,9 @@ class DetectorTask:
             # A head alone, as on a poster: a small one must not be known only by its shoulders.
             staging.outline, least = random.choice(HEAD_MASKS), shorter / 9
         size = log_uniform(random, max(SMALLEST - 1, least), max(SMALLEST, 3.5 * least))
-        step = cmath.rect(1 / size, _roll(random) - example.frame.roll * (-1) ** staging.mirrored)
+        step = cmath.rect(
+            1 / size, _roll(random, 0.42) - example.frame.roll * (-1) ** staging.mirrored
+        )
         x, y = (random.uniform(-1, 1) * (side / 2 - 0.33 * size) for side in (width, height))
         faces: list[Face] = [(0j, 1, example.points is not None)] if kind >= 0.1 else []
         if staging.neighbour:
@@ -139,8 +160,10 @@ class DetectorTask:
     ) -> tuple[Staging, Window, list[Face]]:
         scene, mirrored = random.choice(self.scenes), random.random() < 0.5
         kind, zoom = random.random(), log_uniform(random, 0.45, 1.8)
-        face = random.choice(scene.frames) if scene.frames and kind < 0.55 else None
-        if self.lookalikes and kind > 0.75:
+        face, (pairs, bounds) = None, self._scene_faces
+        if pairs and kind < 0.6:
+            ((scene, face),) = random.choices(pairs, cum_weights=bounds)
+        elif self.lookalikes and kind > 0.75:
             scene, face = random.choice(self.lookalikes)
         photo = scene.photo
         middle = complex(random.uniform(0, photo.width), random.uniform(0, photo.height))
@@ -157,7 +180,7 @@ class DetectorTask:
         if mirrored:
             faces = [(-place.conjugate(), side.conjugate(), exact) for place, side, exact in faces]
         example = Example(photo, FaceFrame(middle.real, middle.imag, 1))
-        window = Window(0, cmath.rect(1 / zoom, _roll(random)), width, height)
+        window = Window(0, cmath.rect(1 / zoom, _roll(random, 0.24)), width, height)
         return Staging(example, _NO_POINTS, mirrored), window, faces
 
 
@@ -177,12 +200,12 @@ def _pieces(
         yield from _pieces(random, left, top + cut, width, height - cut, longest)
 
 
-def _roll(random: Random) -> float:
-    """Over half as photographed; the rest on a side, upside down, or at any angle."""
+def _roll(random: Random, turned: float) -> float:
+    """The share `turned` are on a side, upside down, or at any angle."""
     kind = random.random()
-    if kind < 0.25:
+    if kind < turned / 2:
         return random.uniform(-math.pi, math.pi)
-    return random.gauss(0, 0.15) + (kind < 0.45) * random.randrange(1, 4) * math.pi / 2
+    return random.gauss(0, 0.12) + (kind < turned) * random.randrange(1, 4) * math.pi / 2
 
 
 def _level_losses(grid: Tensor, batch: Batch, stride: int, sizes: tuple[int, int]) -> Tensor:
@@ -206,7 +229,9 @@ def _level_losses(grid: Tensor, batch: Batch, stride: int, sizes: tuple[int, int
         counted = positive | ((reach > 1.5) & known)
     logit, target = predicted[..., 0], positive.float()
     entropy = functional.binary_cross_entropy_with_logits(logit, target, reduction="none")
-    score = entropy * (logit.sigmoid() - target).abs() * counted
+    # The smallest faces fill fewer cells and look less sure, yet the search promises them.
+    weight = torch.where(positive, (2 * SMALLEST / size).clamp(1, 2), counted)
+    score = entropy * (logit.sigmoid() - target).abs() * weight
     shift = (predicted[..., 1:3] * stride + cells - face[..., :2]).abs().sum(2) / size
     zoom = (predicted[..., 3] - (size / (NOMINAL * stride)).log()).abs()
     tilt = (predicted[..., 4] - roll.cos()).abs() + (predicted[..., 5] - roll.sin()).abs()

@@ -77,7 +77,12 @@ class _DetectorHead(nn.Module):
 
     def forward(self, *levels: Tensor) -> tuple[Tensor, ...]:
         pairs = zip(self.heads, levels, strict=True)
-        return tuple(head(level).permute(0, 3, 1, 2) for head, level in pairs)
+        # Adding the bias to whole planes is several times as fast as adding it to each cell.
+        return tuple(
+            (level @ head.get_parameter("weight").T).permute(0, 3, 1, 2)
+            + head.get_parameter("bias").view(-1, 1, 1)
+            for head, level in pairs
+        )
 
 
 def export_landmarks(network: LandmarkNetwork, samples: Iterable[Pixels], path: Path) -> None:

@@ -23,8 +23,9 @@ from facealign.training.neural.networks import ERROR_UNIT, MARGIN, NO_FACE, SIDE
 from facealign.training.neural.render import Renderer, Staging
 from facealign.training.neural.window import Window
 
-# Where a label has no flags, most points are visible all the same.
-_UNFLAGGED_TRUST = 0.1
+# A photo's own cover is harder to learn than pasted cover. Where a label has no flags, most points
+# are visible all the same.
+_FLAGGED_TRUST, _UNFLAGGED_TRUST = 1.7, 0.1
 _GAPS = np.vstack([scheme.LID_GAPS, scheme.LIP_GAPS]).T
 
 
@@ -63,7 +64,7 @@ class LandmarkTask:
         renderer, crops, classes, rows = self.renderer, [], [], []
         for _ in range(self.count // self.views):
             face = renderer.faces.draw(random)
-            staging = renderer.stage(random, face, bend=random.random() < 0.6, cover=1.3)
+            staging = renderer.stage(random, face, bend=random.random() < 0.35, cover=1.15)
             camera = random.random()
             for _ in range(self.views):
                 window = _window(random, staging)
@@ -123,14 +124,14 @@ def _window(random: Random, staging: Staging, quarters: int = 0) -> Window:
     x, y = staging.points.real, staging.points.imag
     low, high = complex(x.min(), y.min()), complex(x.max(), y.max())
     size = max((high - low).real, (high - low).imag)
-    sloppy = 2.6 if random.random() < 0.1 and not staging.neighbour else 1
+    sloppy = 3 if random.random() < 0.1 and not staging.neighbour else 1
 
     def error(sigma: float, most: float) -> float:
         return min(max(random.gauss(0, sigma * sloppy), -most), most)
 
-    middle = (low + high) / 2 + size * complex(error(0.045, 0.28), error(0.045, 0.28))
-    side = size * MARGIN * math.exp(error(0.09, 0.5))
-    roll = error(0.14, 0.75) - quarters * math.pi / 2
+    middle = (low + high) / 2 + size * complex(error(0.038, 0.28), error(0.038, 0.28))
+    side = size * MARGIN * math.exp(error(0.075, 0.5))
+    roll = error(0.115, 0.75) - quarters * math.pi / 2
     return Window(middle, cmath.rect(side / SIDE, roll), SIDE, SIDE)
 
 
@@ -143,15 +144,13 @@ def _crop(staging: Staging, window: Window, camera: Random, noise: Random) -> Pi
 def _targets(staging: Staging, window: Window) -> tuple[object, ...]:
     """One row of `Targets`."""
     example, half = staging.example, window.step * SIDE / 2
-    hidden = staging.hidden()
-    trust = np.maximum(hidden, _UNFLAGGED_TRUST if example.hidden is None else 1)
-    turned = staging.warp is not None and example.yaw_trust < 1
-    yaw_trust = 0 if turned else example.yaw_trust
+    own_trust = _UNFLAGGED_TRUST if example.hidden is None else _FLAGGED_TRUST
+    yaw_trust = 0 if staging.warp and staging.warp.turns else example.yaw_trust
     return (
         as_xy((staging.points - window.centre) / half),
         staging.ordered(example.trust),
-        hidden,
-        trust * staging.in_photo(),
+        staging.hidden(),
+        np.where(staging.pasted(), 1, own_trust) * staging.in_photo(),
         example.yaw / YAW_UNIT * (-1 if staging.mirrored else 1) if yaw_trust else 0,
         yaw_trust,
         (half.real, half.imag),

@@ -44,8 +44,8 @@ from facealign.training.release import Trained
 
 # The shares of the landmark network's time at which it labels faces, and at which pairs begin.
 _FIRST_LABELS, _SECOND_LABELS, _PAIRS = 0.14, 0.5, 0.85
-# The share of the detector's time after which its mistakes are sought.
-_LOOKALIKES = 0.38
+# The shares of the detector's time after which its mistakes are sought.
+_LOOKALIKES = 0.15, 0.45, 0.7
 _LANDMARK_RATE, _DETECTOR_RATE = 3e-3, 4e-3
 # With fewer faces or seconds than these, a model that is trained on gets a lower learning rate.
 _PLENTY_OF_FACES, _PLENTY_OF_SECONDS = 7000, 4 * 3600
@@ -114,11 +114,12 @@ class Recipe:
         renderer, checkpoint = self._corpus.renderer(lessons), self._checkpoints / "detector.pt"
         task = DetectorTask(renderer, lessons.scenes, lessons.unplaced, 14 * self._batch)
         schedule = self._schedule(self._budget.detector, _DETECTOR_RATE)
-        fit(network, task, schedule, checkpoint, _LOOKALIKES)
-        export_detector(network, _samples(task), folder / detection.NETWORK_FILE)
-        found = self._lookalikes(folder, lessons)
-        mistakes = [(scene, frame) for scene, frame, score in found if score > _BAD_MISTAKE]
-        task = replace(task, lookalikes=mistakes)
+        for share in _LOOKALIKES:
+            fit(network, task, schedule, checkpoint, share)
+            export_detector(network, _samples(task), folder / detection.NETWORK_FILE)
+            found = self._lookalikes(folder, lessons, share)
+            mistakes = [(scene, frame) for scene, frame, score in found if score > _BAD_MISTAKE]
+            task = replace(task, lookalikes=[*task.lookalikes, *mistakes])
         self._steps["detector"] = fit(network, task, schedule, checkpoint)
         export_detector(network, _samples(task), folder / detection.NETWORK_FILE)
         save_weights(network, folder / DETECTOR_WEIGHTS)
@@ -130,7 +131,7 @@ class Recipe:
             lessons = self._corpus.taught("second", self.half_trained, one_convention=True)
         mistakes = [
             Example(scene.photo, frame, _LOOKALIKE_SHARE * score / lookalikes.LEAST_SCORE)
-            for scene, frame, score in self._lookalikes(folder, lessons)
+            for scene, frame, score in self._lookalikes(folder, lessons, 1)
         ]
         self._fit(self._task(lessons, mistakes), _PAIRS)
         # Pairs of crops teach steadiness, but show half as many faces, so they come late.
@@ -152,7 +153,8 @@ class Recipe:
                 return self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS)
             return self._fit(self._task(self._corpus.labelled), _FIRST_LABELS)
 
-        return self._corpus.taught("first", network, flags=self._start is not None)
+        trusted = self._start is not None
+        return self._corpus.taught("first", network, flags=trusted, one_convention=trusted)
 
     def _task(
         self, lessons: Lessons, mistakes: Sequence[Example] = (), views: int = 1
@@ -192,15 +194,17 @@ class Recipe:
             blend.load_state_dict(blended(start.state_dict(), network.state_dict(), share))
         return min(blends, key=error)
 
-    def _lookalikes(self, folder: Path, lessons: Lessons) -> list[tuple[Scene, FaceFrame, float]]:
-        """The mistakes of the detector in `folder`, and how sure it was of each."""
+    def _lookalikes(
+        self, folder: Path, lessons: Lessons, share: float
+    ) -> list[tuple[Scene, FaceFrame, float]]:
+        """The mistakes of the detector in `folder`, after this share of its time, with scores."""
 
         def search() -> dict[str, Floats]:
             found = lookalikes.candidates(self._detector(folder), lessons.scenes)
             rows = [(c.scene, c.score, *astuple(c.frame)) for c in found if not c.is_face]
             return {"rows": np.reshape(rows, (-1, 6))}
 
-        rows = kept(self._checkpoints / "lookalikes.npz", search)["rows"].tolist()
+        rows = kept(self._checkpoints / f"lookalikes_{share}.npz", search)["rows"].tolist()
         return [
             (scene, frame, score)
             for index, score, *values in rows

@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from facealign.arrays import Floats, Pixels
+from facealign.arrays import Flags, Floats, Pixels
 from facealign.shape import scheme
 from facealign.shape.plane import Points
 from facealign.training.neural.examples import Example, axis, centre
@@ -20,6 +20,8 @@ from facealign.training.neural.sprites import SIDE
 from facealign.training.neural.warp import Warp
 from facealign.training.neural.window import Window, affine
 
+_MOST_TURNED_YAW = 18
+_DARK_SKIN, _DARK_SHARE = (60, 95), 2.5
 _WARP_STRIDE, _LEAST_DETAIL = 4, 0.85
 _BORDERS = cv2.BORDER_CONSTANT, cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT
 _SKIN_WINDOW = Window(0.05j, 0.06, 8, 8)
@@ -79,9 +81,13 @@ class Staging:
     def hidden(self) -> Floats:
         """(68,) The probability that the photo or a layer hides each point, as far as is known."""
         own = self.example.hidden
-        hidden = np.zeros(scheme.COUNT) if own is None else self.ordered(own)
+        return np.maximum(0.0 if own is None else self.ordered(own), self.pasted())
+
+    def pasted(self) -> Flags:
+        """(68,) True for each point that a layer hides."""
+        hidden = np.zeros(scheme.COUNT, bool)
         for layer in self.layers:
-            hidden = np.maximum(hidden, layer.hides(self.points))
+            hidden |= layer.hides(self.points)
         return hidden
 
     def ordered(self, values: Floats) -> Floats:
@@ -176,7 +182,9 @@ class Renderer:
         if staging.mirrored:
             staging.points = -points[scheme.MIRROR].conj()
         if bend:
-            staging.warp = Warp(random, staging.points, turn=example.yaw_trust < 1)
+            # Turning a head that is well turned already would blur which points are turned away.
+            turn = example.yaw_trust < 1 and abs(example.yaw) < _MOST_TURNED_YAW
+            staging.warp = Warp(random, staging.points, turn=turn)
             staging.points = staging.warp.bend(staging.points)
         skin = skin_colour(example)
         if random.random() < 0.14 and skin.max() > 90:
@@ -213,6 +221,11 @@ class Renderer:
 def skin_colour(face: Example) -> Floats:
     """(3,) The mean colour of the frame's middle."""
     return np.array(cv2.mean(Staging(face, np.zeros(0, complex)).draw(_SKIN_WINDOW))[:3])
+
+
+def dark_share(face: Example) -> float:
+    """How much more often a face is drawn for being dark, by its skin or its light: few are."""
+    return float(np.interp(skin_colour(face).mean(), _DARK_SKIN, (_DARK_SHARE, 1)))
 
 
 def log_uniform(random: Random, low: float, high: float) -> float:

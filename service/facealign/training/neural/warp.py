@@ -19,6 +19,7 @@ class Warp:
         def normal(x: float, y: float) -> complex:
             return complex(random.gauss(0, x), random.gauss(0, y))
 
+        self.turns = turn
         swing = complex(random.uniform(-0.13, 0.13) * turn, random.uniform(-0.09, 0.09))
         nose = points[scheme.NOSE_TIP] - swing
         centres = [nose / 2, nose, normal(0.25, 0.25), normal(0.25, 0.25)]

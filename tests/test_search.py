@@ -8,7 +8,9 @@ import pytest
 from searching import CASES, Collage, behind_another_head
 
 import facealign
+from facealign.detection.neural import NeuralDetector
 from facealign.photos.encode import encode
+from facealign.photos.photo import Photo
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +108,29 @@ def test_min_score_keeps_only_faces_that_reach_it(model, portrait):
 def test_a_format_1_detector_in_a_store_is_searched_by_the_same_rule(portrait):
     old = facealign.load("tiny-neural", store=Path(__file__).parent / "fixtures/store_v1")
     assert old.align(cv2.resize(portrait, (960, 960))).min_face_size == 24
+
+
+def test_opencv_keeps_to_one_thread_in_a_search_and_gets_its_setting_back(
+    model, portrait, monkeypatch
+):
+    hosts, scan, during = cv2.getNumThreads(), NeuralDetector.scan, set()
+
+    def failing(self, *arguments):
+        during.add(cv2.getNumThreads())
+        scan(self, *arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(NeuralDetector, "scan", failing)
+    with pytest.raises(KeyboardInterrupt):
+        model.align(portrait)
+    assert (during, cv2.getNumThreads()) == ({1}, hosts)
+
+
+@pytest.mark.parametrize("sizes", [[900], []], ids=["portrait", "no face"])
+def test_a_large_jpeg_with_no_small_face_is_decoded_once(model, head, sizes):
+    collage = Collage((4000, 3000), head, seed=0)
+    for size in sizes:
+        collage.paste(size, 2000, 1500)
+    photo = Photo.open(encode(collage.pixels, "jpeg"))
+    assert model.align(photo).faces_detected == len(sizes)
+    assert photo.decoded_scale == 1 / 4

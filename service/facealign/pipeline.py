@@ -1,7 +1,8 @@
 """Photo in, faces out: search, place, describe."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from facealign.detection.base import Detection, Detector, DetectorName
 from facealign.fitting.base import Aligner
 from facealign.landmarkers.base import Landmarker, Placement
 from facealign.options import DEFAULT_MIN_SCORE, AlignerName, Options, as_boxes
-from facealign.photos.origin import Origin, open_photo
+from facealign.photos.origin import NO_ORIGIN, Origin, open_photo, open_with_origin
 from facealign.photos.photo import Photo, PhotoSource
 from facealign.result import Alignment, Face, FitSummary
-from facealign.search import in_boxes, search
+from facealign.search import Found, in_boxes, search
 from facealign.shape.frame import Box
 from facealign.shape.pose import facing, head_pose
+from facealign.threads import one_opencv_thread
 from facealign.tracking.tracker import Tracker
 
 _RELIABLE_INLIERS = 12
@@ -51,8 +53,8 @@ class Model:
         `bgr` says that an array is in OpenCV's order.
         """
         options = Options(aligner, detector, as_boxes(boxes), max_faces, min_face_size, min_score)
-        image = image.read() if hasattr(image, "read") else image  # A file can be read only once.
-        return replace(self.run(open_photo(image, bgr), options), origin=Origin(image, bgr))
+        photo, origin = open_with_origin(image, bgr)
+        return self.run(photo, options, origin)
 
     def check(
         self,
@@ -85,20 +87,25 @@ class Model:
         """A tracker for one video. Give its `update` each frame in turn."""
         return Tracker(self, Options(aligner, detector, (), max_faces, min_face_size, min_score))
 
-    def run(self, photo: Photo, options: Options) -> Alignment:
-        def confirm(found: Sequence[Detection], least_score: float) -> list[Face | None]:
-            return self.faces_at(photo, found, options.aligner, least_score)
-
-        if options.boxes:
-            faces, count, searched = in_boxes(options.boxes, confirm)
-        else:
-            detector = self.detectors[options.detector or self.default_detector]
-            faces, count, searched = search(photo, detector, confirm, options)
+    def run(self, photo: Photo, options: Options, origin: Origin = NO_ORIGIN) -> Alignment:
+        """With no `origin`, the result does not hold the photo."""
+        faces, count, searched = self.find(photo, options)
         kept = tuple(faces[: options.max_faces])
-        return Alignment(self.name, self.version, photo.width, photo.height, count, kept, searched)
+        return Alignment(
+            self.name, self.version, photo.width, photo.height, count, kept, searched, origin=origin
+        )
+
+    def find(self, photo: Photo, options: Options, known: Sequence[Face] = ()) -> Found:
+        """The faces in the options' boxes, or else the `known` ones and those a search adds."""
+        confirm = partial(self.faces_at, aligner=options.aligner)
+        if options.boxes:
+            return in_boxes(photo, options.boxes, confirm)
+        detector = self.detectors[options.detector or self.default_detector]
+        with one_opencv_thread:
+            return search(photo, detector, confirm, options, known)
 
     def faces_at(
-        self, photo: Photo, found: Sequence[Detection], aligner: AlignerName, least_score: float
+        self, photo: Photo, found: Sequence[Detection], least_score: float, aligner: AlignerName
     ) -> list[Face | None]:
         """The face at each detection, or None where its score is under `least_score`."""
         placements = self.landmarker.place(photo, found, self.aligners[aligner], least_score)
@@ -124,9 +131,8 @@ def _describe(photo: Photo, found: Detection, aligner: str, placement: Placement
         visibility = visibility * facing(pose)
     else:
         pose = pose._replace(yaw=confidence.yaw)
-    right, bottom = photo.width - 0.5, photo.height - 0.5
-    if min(box.x, box.y) < -0.5 or box.x + box.width > right or box.y + box.height > bottom:
-        visibility = visibility * ((fit.shape >= -0.5) & (fit.shape <= (right, bottom))).all(1)
+    if min(box.x, box.y, photo.width - box.x - box.width, photo.height - box.y - box.height) < 1:
+        visibility = visibility * photo.holds(fit.shape)
     inliers = fit.inliers & (visibility >= 0.5)
     reliable = (
         confidence.reliable

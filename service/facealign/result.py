@@ -11,7 +11,7 @@ from facealign.arrays import Flags, Floats
 from facealign.errors import BadParameter, FacealignError
 from facealign.photos.draw import overlay
 from facealign.photos.encode import encode
-from facealign.photos.origin import Origin, open_photo
+from facealign.photos.origin import NO_ORIGIN, Origin, open_photo
 from facealign.photos.photo import Photo, PhotoSource
 from facealign.photos.templates import Crop, TemplateName, aligned_crop, check_template
 from facealign.shape import scheme
@@ -22,7 +22,6 @@ from facealign.shape.pose import Pose
 _N = scheme.COUNT
 _REGIONS = [(name, span, span.stop - span.start) for name, span in scheme.REGIONS.items()]
 _NOTEBOOK_SIDE = 800
-_NO_ORIGIN = Origin()
 
 
 class FitSummary(NamedTuple):
@@ -144,7 +143,7 @@ class Alignment:
     faces: tuple[Face, ...]
     min_face_size: float | None = None
     """The size down to which the photo was fully searched. None with given boxes."""
-    origin: Origin = field(default=_NO_ORIGIN, compare=False, kw_only=True)
+    origin: Origin = field(default=NO_ORIGIN, compare=False, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """The service's answer."""

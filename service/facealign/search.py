@@ -23,7 +23,7 @@ from facealign.result import Face
 from facealign.shape.frame import Box, FaceFrame
 from facealign.shape.plane import as_points
 
-Confirm = Callable[[Sequence[Detection], float], list[Face | None]]
+Confirm = Callable[[Photo, Sequence[Detection], float], list[Face | None]]
 """Gives the face at each detection, or None where its score is under the given one."""
 
 # The default `min_face_size`: pixels, and a share of the photo's shorter side.
@@ -42,8 +42,11 @@ _CORE, _LIKE_SIZE = 0.42, 1.6
 _FACES_AT_ONCE = 64
 # A face upside down can pass for a masked upright one, so turned faces must be surer.
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
-_LARGE_PHOTO_SCALE = 0.3
-_LEAST_VISIBLE = 4
+# A large JPEG is first decoded at under this scale, and costs as much again to decode finer. So a
+# weak candidate must first reach this share of the score in the pixels at hand.
+_COARSE_DECODING, _GLANCE = 0.5, 0.04
+# A face with fewer visible points than this must have this score.
+_LEAST_VISIBLE, _COVERED_FACE_SCORE = 4, 0.9
 _TURNED_ROLL = 50  # Degrees.
 _DOUBTFUL_ROLL = 0.25  # Radians.
 # A detector's sizes are rough, so `max_faces` places this many more faces than it keeps.
@@ -71,10 +74,10 @@ def search(
 
     found = _Search(photo, detector, confirm, options)
     found.faces += known
-    found.scan(scale)
+    found.first_scan(scale)
     rotations = [0]
     if not settings.knows_roll and found.may_be_rotated():
-        rotations += [quarters for quarters in (1, 3, 2) if found.scan(scale, quarters)]
+        rotations += [quarters for quarters in (1, 3, 2) if found.first_scan(scale, quarters)]
     if options.min_face_size is None and found.may_hold_smaller(settings.smallest / scale):
         least, most = _FINER_FACE
         finer = settings.faintest / min(max(floor / 2, least), most)
@@ -82,7 +85,7 @@ def search(
         if finer > 1.2 * scale:
             scale = finer
             for quarters in rotations:
-                found.scan(scale, quarters, finer=True)
+                found.finer_scan(scale, quarters)
 
     faces = distinct(found.faces, _RIVAL_IOU if len(rotations) > 1 else _SAME_FACE_IOU)
     least_size = options.min_face_size or 0
@@ -91,14 +94,15 @@ def search(
     return Found(faces, len(faces) + len(found.unplaced), round(searched, 1))
 
 
-def in_boxes(boxes: Sequence[Box], confirm: Confirm) -> Found:
+def in_boxes(photo: Photo, boxes: Sequence[Box], confirm: Confirm) -> Found:
     """A face for each box, however poor. One with no upright face in it is tried rotated."""
     given = [Detection(FaceFrame.of_box(box), 1.0, "provided") for box in boxes]
     faces = []
-    for detection, face in zip(given, confirm(given, 0), strict=True):
+    for detection, face in zip(given, confirm(photo, given, 0), strict=True):
         assert face is not None
-        rotated = _rotated_faces(detection, confirm) if face.score < DEFAULT_MIN_SCORE else iter(())
-        faces.append(next(rotated, face))
+        if face.score < DEFAULT_MIN_SCORE:
+            face = next(_rotated_faces(photo, detection, confirm), face)
+        faces.append(face)
     return Found(faces, len(faces), None)
 
 
@@ -110,27 +114,31 @@ class _Search:
         self._confirm, self._options = confirm, options
         self.faces: list[Face] = []
         self.unplaced: list[Detection] = []
+        settings, leniency = detector.settings, options.min_score / DEFAULT_MIN_SCORE
+        self._candidate_score = settings.candidate_score * min(max(leniency, 0.3), 1)
+        self._likely_score = (self._candidate_score + settings.sure_score) / 2
 
-    def scan(self, scale: float, quarters: int = 0, *, finer: bool = False) -> bool:
+    def first_scan(self, scale: float, quarters: int = 0) -> bool:
         """Look for faces that are rotated clockwise by `quarters`, and say if any was new."""
-        settings, least = self._detector.settings, self._options.min_score
-        wanted = settings.candidate_score * min(max(least / DEFAULT_MIN_SCORE, 0.3), 1)
+        return self._scan(scale, quarters, self._candidate_score, coarser=True)
+
+    def finer_scan(self, scale: float, quarters: int) -> None:
+        caution = _CROWD_CAUTION if self.faces else _EMPTY_CAUTION
+        wanted = min(self._candidate_score * caution, self._likely_score)
+        self._scan(scale, quarters, wanted, coarser=False)
+
+    def _scan(self, scale: float, quarters: int, wanted: float, *, coarser: bool) -> bool:
+        photo, least = self._photo, self._options.min_score
         if quarters:
-            wanted, least = (wanted + settings.sure_score) / 2, max(least, _TURNED_FACE_SCORE)
-        elif finer:
-            caution = _CROWD_CAUTION if self.faces else _EMPTY_CAUTION
-            wanted = min(wanted * caution, (wanted + settings.sure_score) / 2)
-        candidates = scan(self._photo, self._detector, scale, wanted, quarters, coarser=not finer)
-        if scale < _LARGE_PHOTO_SCALE and not finer:
-            # A look at one that is both weak and under the limit would cost a whole decoding.
-            least_size, likely = (
-                0.85 * settings.smallest / scale,
-                (wanted + settings.sure_score) / 2,
-            )
-            candidates = [c for c in candidates if c.frame.size > least_size or c.score > likely]
+            wanted, least = self._likely_score, max(least, _TURNED_FACE_SCORE)
+        candidates = scan(photo, self._detector, scale, wanted, quarters, coarser=coarser)
         candidates = self._worth_placing(candidates if quarters else self._new(candidates))
+        if photo.decoded_scale < _COARSE_DECODING:
+            candidates = self._worth_decoding(candidates, least)
         before = len(self.faces)
-        for candidate, face in zip(candidates, self._confirm(candidates, least), strict=True):
+        for candidate, face in zip(
+            candidates, self._confirm(photo, candidates, least), strict=True
+        ):
             if not (face or quarters):
                 face = next(self._second_tries(candidate, least), None)
             if face and face.score >= least and not _is_imagined(face):
@@ -142,10 +150,10 @@ class _Search:
         settings = self._detector.settings
         if not settings.knows_roll:
             if refused.score >= settings.sure_score:
-                yield from _rotated_faces(refused, self._confirm)
+                yield from _rotated_faces(self._photo, refused, self._confirm)
         elif refused.evidence > 0 and abs(refused.frame.roll) > _DOUBTFUL_ROLL:
             upright = refused._replace(frame=replace(refused.frame, roll=0))
-            yield from filter(None, self._confirm([upright], least_score))
+            yield from filter(None, self._confirm(self._photo, [upright], least_score))
 
     def may_be_rotated(self) -> bool:
         return any(abs(face.pose.roll) > _TURNED_ROLL for face in self.faces) or all(
@@ -168,6 +176,12 @@ class _Search:
             if (np.hypot(x - each.frame.x, y - each.frame.y) > SAME_FACE * size).all()
         ]
 
+    def _worth_decoding(self, candidates: list[Detection], least_score: float) -> list[Detection]:
+        weak = [each for each in candidates if each.score < self._likely_score]
+        glances = self._confirm(self._photo.as_decoded(), weak, _GLANCE * least_score)
+        refused = {each for each, face in zip(weak, glances, strict=True) if not face}
+        return [each for each in candidates if each not in refused]
+
     def _worth_placing(self, candidates: list[Detection]) -> list[Detection]:
         """Beyond the largest that `max_faces` keeps, a sure detection is only counted."""
         options = self._options
@@ -185,13 +199,13 @@ class _Search:
 
 def _is_imagined(face: Face) -> bool:
     """The gap between a crowd's heads can pass for a face that is all covered."""
-    return face.score < _TURNED_FACE_SCORE and int(face.visible.sum()) < _LEAST_VISIBLE
+    return face.score < _COVERED_FACE_SCORE and int(face.visible.sum()) < _LEAST_VISIBLE
 
 
-def _rotated_faces(refused: Detection, confirm: Confirm) -> Iterator[Face]:
+def _rotated_faces(photo: Photo, refused: Detection, confirm: Confirm) -> Iterator[Face]:
     for quarters in (1, -1, 2):
         frame = replace(refused.frame, roll=refused.frame.roll + quarters * math.pi / 2)
-        yield from filter(None, confirm([refused._replace(frame=frame)], _TURNED_FACE_SCORE))
+        yield from filter(None, confirm(photo, [refused._replace(frame=frame)], _TURNED_FACE_SCORE))
 
 
 def distinct(faces: list[Face], iou: float = _SAME_FACE_IOU) -> list[Face]:

@@ -12,7 +12,7 @@ from facealign.photos.photo import Photo
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
 from facealign.shape.pdm import ShapeModel
-from facealign.shape.plane import as_xy
+from facealign.shape.plane import as_points, as_xy
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,8 @@ def ransac(request, neural_aligners):
 
 
 def fitted(ransac, seen, moves=0, sureness=1, covered=None):
-    covariances = seen.covariances / np.reshape(sureness, (-1, 1, 1)) ** 2
-    points = seen.points + as_xy(moves + np.zeros(68, complex)) * eye_distance(seen.points)
+    covariances = seen.covariances.scaled(1 / np.square(sureness))
+    points = seen.points + moves * eye_distance(as_xy(seen.points))
     covered = np.zeros(68) if covered is None else covered
     return ransac.fit(Responses.of_points(points, covariances, covered))
 
@@ -41,7 +41,7 @@ def test_a_clear_face_takes_one_hypothesis_and_keeps_every_point(ransac, seen):
     fit = fitted(ransac, seen)
     assert fit.iterations == 1
     assert fit.inliers.all()
-    assert point_errors(fit.shape, seen.points).mean() < 1.5
+    assert point_errors(fit.shape, as_xy(seen.points)).mean() < 1.5
 
 
 @pytest.mark.parametrize("sureness", [1, 10])
@@ -81,11 +81,13 @@ def labels(shared_data):
 def test_unusual_true_faces_are_neither_rejected_nor_smoothed_away(seen, labels, folder):
     learnt = ShapeModel.train(np.vstack([shapes[100:] for shapes in labels.values()]))
     ransac, shapes = build_aligners(learnt, NEURAL_SETTINGS)["ransac"], labels[folder][:100]
-    own = FaceFrame.around(seen.points).size
+    own = FaceFrame.around(as_xy(seen.points)).size
     fits = [
         ransac.fit(
             Responses.of_points(
-                points, seen.covariances * (FaceFrame.around(points).size / own) ** 2, np.zeros(68)
+                as_points(points),
+                seen.covariances.mapped(FaceFrame.around(points).size / own),
+                np.zeros(68),
             )
         )
         for points in shapes
@@ -100,3 +102,21 @@ def test_unusual_true_faces_are_neither_rejected_nor_smoothed_away(seen, labels,
             for each in (shapes, [fit.shape for fit in fits])
         )
         assert np.percentile(np.abs(fit - true), 90) < (0.03 if "eyes" in folder else 0.06)
+
+
+def test_a_look_in_the_mirror_gives_the_same_face(model, portrait, seen):
+    [mirrored] = model.landmarker.predict(Photo.open(portrait), [seen.frame], mirrored=True)
+    assert point_errors(as_xy(mirrored.points), as_xy(seen.points)).mean() < 2.5
+    assert mirrored.yaw == pytest.approx(seen.yaw, abs=4)
+    assert mirrored.spread == pytest.approx(seen.spread, rel=0.2)
+    assert np.vdot(mirrored.covariances.skew, seen.covariances.skew).real > 0
+
+
+def test_two_looks_follow_the_surer_and_are_less_sure_where_they_differ(seen):
+    same = seen.merged(seen)
+    assert same.points == pytest.approx(seen.points)
+    assert same.deviations == pytest.approx(seen.deviations)
+    vague = seen._replace(points=seen.points + 17, covariances=seen.covariances.scaled(4))
+    merged = seen.merged(vague)
+    assert merged.points == pytest.approx(seen.points + 1)
+    assert (merged.deviations > seen.deviations).all()

@@ -54,7 +54,6 @@ class _Judge:
     def __init__(self, photo: Photo, faces: list[Face], rules: Rules) -> None:
         self._photo, self._faces, self._face = photo, faces, faces[0]
         self._limits = rules.thresholds
-        self._far_corner = photo.width - 0.5, photo.height - 0.5
 
     def one_face(self) -> Check:
         """Single face present."""
@@ -73,7 +72,8 @@ class _Judge:
         points = self._face.landmarks
         eyes = points[scheme.EYES].mean(0)
         points = np.vstack([points, eyes + _FOREHEAD * (eyes - points[scheme.CHIN])])
-        room = min(points.min() + 0.5, (self._far_corner - points).min())
+        far_corner = self._photo.width - 0.5, self._photo.height - 0.5
+        room = min(points.min() + 0.5, (far_corner - points).min())
         advice = "Fit your whole face in the photo, from forehead to chin."
         return self._at_least("min_margin", room / _size(self._face), advice)
 
@@ -137,8 +137,7 @@ class _Judge:
     def _uncovered(self, advice: str, *regions: str) -> Check:
         """Points that are cut off or turned away are another check's fault, with other advice."""
         face = self._face
-        inside = ((face.landmarks >= -0.5) & (face.landmarks <= self._far_corner)).all(1)
-        in_view = inside & (facing(face.pose) >= 0.5)
+        in_view = self._photo.holds(face.landmarks) & (facing(face.pose) >= 0.5)
         shares = [
             float(face.visible[span][in_view[span]].mean()) if in_view[span].mean() > 0.5 else None
             for span in (scheme.REGIONS[name] for name in regions)

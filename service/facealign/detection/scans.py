@@ -10,9 +10,12 @@ from facealign.detection.votes import count_votes
 from facealign.photos.photo import Photo
 
 _COARSER = 4
-# A view that is at most this much finer than is wanted is scanned as it is. The second is for a
-# large photo, whose decoding dwarfs the scan.
-_NEAR_ENOUGH, _NEAR_ENOUGH_IF_LARGE = 1.08, 1.45
+# A coarser scan answers for the faces that have this many times the least size in it.
+_HANDED_OVER = 3
+# A view that is at most this much finer than is wanted is scanned as it is.
+_NEAR_ENOUGH = 1.08
+# One that is at most this much too coarse is enlarged: that finds as many as a second decoding.
+_MOST_ENLARGED = 1.35
 # A face's clockwise quarter turns, and what undoes them.
 _UNDO = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
@@ -33,6 +36,7 @@ def scan(
         width * scale, height * scale
     ):
         scale /= _COARSER
+        votes = [v for v in votes if v.size * scale < _HANDED_OVER * detector.settings.smallest]
         votes += _votes(photo, detector, scale, least_score, quarters)
     return count_votes(votes, detector.name, detector.settings.evidence_weight)
 
@@ -40,13 +44,16 @@ def scan(
 def _votes(
     photo: Photo, detector: Detector, scale: float, least_score: float, quarters: int
 ) -> Iterator[Vote]:
-    view = photo.view(scale)
+    held = photo.decoded_scale
+    view = photo.view(min(scale, held) if scale < _MOST_ENLARGED * held else scale)
     (view_scale, _, left), (_, _, top) = view.from_photo.tolist()
-    slack = _NEAR_ENOUGH_IF_LARGE if view_scale < 0.5 else _NEAR_ENOUGH
-    pixels, zoom = view.pixels, 1 if view_scale < slack * scale else scale / view_scale
+    pixels, zoom = (
+        view.pixels,
+        1 if scale <= view_scale < _NEAR_ENOUGH * scale else scale / view_scale,
+    )
     if min(pixels.shape[:2]) * zoom < detector.settings.faintest / 2:
         return
-    if zoom < 1:
+    if zoom != 1:
         pixels = np.asarray(cv2.resize(pixels, None, fx=zoom, fy=zoom))
     # The pixel z of what is scanned lies at `origin + step * z` in the photo.
     step = 1 / (zoom * view_scale)

@@ -7,7 +7,7 @@ import numpy as np
 
 from facealign.arrays import Flags, Floats, Singles
 from facealign.shape import scheme
-from facealign.shape.plane import Ellipses, Points, as_points
+from facealign.shape.plane import Ellipses, Points
 
 _CERTAIN = np.ones((scheme.COUNT, 1))
 
@@ -45,10 +45,9 @@ class Responses:
     """False if the fit will only place the next search windows, and needs no refinement."""
 
     @classmethod
-    def of_points(cls, points: Floats, covariances: Floats, covered: Floats) -> Self:
-        """A network's responses: one peak (68, 2) and covariance (68, 2, 2) for each landmark."""
-        peaks = as_points(points)
-        return cls(peaks, peaks[:, None], Ellipses.of(covariances[:, None]), _CERTAIN, covered)
+    def of_points(cls, points: Points, covariances: Ellipses, covered: Floats) -> Self:
+        """A network's responses: one peak and one covariance (68,) for each landmark."""
+        return cls(points, points[:, None], covariances.at(np.s_[:, None]), _CERTAIN, covered)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,28 +3,27 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from facealign.arrays import Floats, Pixels
+from facealign.arrays import Floats, Pixels, Singles
 from facealign.detection.base import Detection
 from facealign.fitting.base import Aligner, Responses
 from facealign.interruption import checkpoint
 from facealign.landmarkers.base import Confidence, Placement
+from facealign.landmarkers.prediction import Prediction
 from facealign.photos.crop import cut_all
 from facealign.photos.photo import Photo
 from facealign.runtime import Network
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
+from facealign.shape.plane import Ellipses, as_points, as_xy
 
 NETWORK_FILE = "landmarks.onnx"
 
 _CROPS_AT_ONCE = 4  # Larger batches fall out of the cache, and are slower.
 _MOST_PASSES = 5
-_SHARP_RANK = scheme.COUNT // 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +40,8 @@ class NeuralSettings:
     off_size: float = 0.11
     off_roll: float = 0.17
     """How far a crop may be off before it is cut again: in sides, in log size and in radians."""
+    doubtful_spread: float = math.inf
+    """A face with a greater `Prediction.spread` gets a second look, in a mirror."""
     first_reject_ratio: float = 0.06
     later_reject_ratio: float = 0.4
     """A better crop can raise a score, but not from under this share of what is needed."""
@@ -59,47 +60,6 @@ class NeuralSettings:
     """The greatest `Prediction.relative_spread` of a reliable fit."""
 
 
-class Prediction(NamedTuple):
-    """What the network says of one crop."""
-
-    frame: FaceFrame
-    """The crop's."""
-    points: Floats
-    """(68, 2) In photo pixels."""
-    roots: Floats
-    """(68, 2, 2) Times its transpose, each is a point's covariance in the photo."""
-    deviations: Floats
-    """(68,) The root of that covariance's trace."""
-    hidden: NDArray[np.float32]
-    """(68,) The uncalibrated logit."""
-    face: float
-    """The logit of "this is an upright face"."""
-    quarters: int = 0
-    """The clockwise quarter turns by which the face seems rotated in the crop."""
-    yaw: float | None = None
-
-    @property
-    def covariances(self) -> Floats:
-        """(68, 2, 2)"""
-        return self.roots @ self.roots.mT
-
-    @property
-    def sharpest(self) -> float:
-        """The log deviation of the best peaks. A covered face has sharp ones, a lookalike none."""
-        return math.log(np.partition(self.deviations, _SHARP_RANK)[_SHARP_RANK] / self.frame.size)
-
-    @property
-    def spread(self) -> float:
-        """The mean deviation, in fiftieths of the frame: about 1 for a clear face."""
-        return float(self.deviations.sum()) * (50 / scheme.COUNT) / self.frame.size
-
-    @property
-    def relative_spread(self) -> float:
-        """`spread` over the eye distance in frames, since that is what errors are measured by."""
-        right, left = (self.points[i].tolist() for i in scheme.OUTER_EYE_CORNERS)
-        return self.spread * self.frame.size / max(math.dist(right, left), 1e-6)
-
-
 @dataclass(frozen=True)
 class NeuralLandmarker:
     network: Network
@@ -109,64 +69,63 @@ class NeuralLandmarker:
         self, photo: Photo, found: Sequence[Detection], aligner: Aligner, least_score: float
     ) -> list[Placement | None]:
         return [
-            seen and self._placement(seen, aligner, self.score(seen, detection.evidence))
-            for detection, seen in zip(found, self.settle(photo, found, least_score), strict=True)
+            settled and self._placement(*settled, aligner)
+            for settled in self.settle(photo, found, least_score)
         ]
 
     def settle(
         self, photo: Photo, found: Sequence[Detection], least_score: float
-    ) -> list[Prediction | None]:
-        """What a crop that frames each face shows, or None where that scores too low."""
-        settled: list[Prediction | None] = [None] * len(found)
+    ) -> list[tuple[Prediction, float] | None]:
+        """What crops that frame each face show, and its score; None where that is too low."""
+        settings = self.settings
+        settled: dict[int, Prediction] = {}
+        doubtful: dict[int, FaceFrame] = {}
         pending = {i: detection.frame for i, detection in enumerate(found)}
-        hope = self.settings.first_reject_ratio
-        for passes_left in reversed(range(_MOST_PASSES)):
-            cropped, pending = pending, {}
+        hope, passes_left = settings.first_reject_ratio, _MOST_PASSES
+        while pending:
+            cropped, pending, passes_left = pending, {}, passes_left - 1
             for i, seen in zip(cropped, self.predict(photo, [*cropped.values()]), strict=True):
-                score, frame = self.score(seen, found[i].evidence), seen.frame
+                frame = seen.frame
                 if seen.quarters and passes_left:
                     pending[i] = replace(frame, roll=frame.roll + seen.quarters * math.pi / 2)
-                elif score >= least_score * hope:
-                    wanted = FaceFrame.around(seen.points)
+                elif self._score(seen, found[i]) >= least_score * hope:
+                    wanted = FaceFrame.around(as_xy(seen.points))
                     if passes_left and not self._framed(frame, wanted):
                         pending[i] = wanted
-                    elif score >= least_score:
-                        settled[i] = seen
-            if not pending:
-                break
-            hope = self.settings.later_reject_ratio
-        return settled
+                        continue
+                    settled[i] = seen
+                    if seen.spread > settings.doubtful_spread:
+                        doubtful[i] = wanted
+            hope = settings.later_reject_ratio
+        mirrored = self.predict(photo, [*doubtful.values()], mirrored=True)
+        for i, seen in zip(doubtful, mirrored, strict=True):
+            settled[i] = settled[i].merged(seen)
+        answers: list[tuple[Prediction, float] | None] = [None] * len(found)
+        for i, seen in settled.items():
+            if (score := self._score(seen, found[i])) >= least_score:
+                answers[i] = seen, score
+        return answers
 
-    def predict(self, photo: Photo, frames: Sequence[FaceFrame]) -> Iterator[Prediction]:
-        """One pass of the network over each frame."""
+    def predict(
+        self, photo: Photo, frames: Sequence[FaceFrame], *, mirrored: bool = False
+    ) -> Iterator[Prediction]:
+        """One pass of the network over each frame, or over its mirror image."""
         side, margin = int(self.settings.side), self.settings.margin
         for first in range(0, len(frames), _CROPS_AT_ONCE):
             checkpoint()
             some = frames[first : first + _CROPS_AT_ONCE]
-            maps = [frame.crop_to_photo(side, margin) for frame in some]
+            maps = [frame.crop_to_photo(side, margin, mirrored=mirrored) for frame in some]
             crops = cut_all(photo, maps, side)
             if self.settings.standardise:
                 for crop in crops:
                     standardised(crop, crop)
-            peaks, roots, hidden, face, *rest = self.network(crops)
+            outputs = self.network(crops)
             for i, (frame, to_photo) in enumerate(zip(some, maps, strict=True)):
-                linear = to_photo[:, :2]
-                in_photo = linear @ roots[i]
-                flat = in_photo.reshape(-1, 4)
-                # The network of format 1 gives neither the quarter turns nor the yaw.
-                yield Prediction(
-                    frame,
-                    peaks[i] @ linear.T + to_photo[:, 2],
-                    in_photo,
-                    np.sqrt(np.vecdot(flat, flat)),
-                    hidden[i],
-                    face.item(i),
-                    *((int(rest[0][i]), rest[1].item(i)) if rest else (0, None)),
-                )
+                yield _in_photo(frame, to_photo, [output[i] for output in outputs], mirrored)
 
-    def score(self, seen: Prediction, evidence: float = 0) -> float:
+    def _score(self, seen: Prediction, found: Detection) -> float:
         settings = self.settings
-        logit = settings.face_weight * seen.face + settings.score_shift + evidence
+        logit = settings.face_weight * seen.face + settings.score_shift + found.evidence
         if settings.sharp_weight:
             logit += settings.sharp_weight * seen.sharpest
         return 0.5 + 0.5 * math.tanh(logit / 2)
@@ -179,7 +138,7 @@ class NeuralLandmarker:
             and abs(math.remainder(wanted.roll - seen.roll, math.tau)) < settings.off_roll
         )
 
-    def _placement(self, seen: Prediction, aligner: Aligner, score: float) -> Placement:
+    def _placement(self, seen: Prediction, score: float, aligner: Aligner) -> Placement:
         checkpoint()
         settings = self.settings
         half_logits = seen.hidden * (settings.slope / 2) + settings.shift / 2
@@ -190,6 +149,24 @@ class NeuralLandmarker:
         sigma = seen.deviations * (low + (high - low) * covered)
         reliable = seen.relative_spread <= settings.most_spread
         return Placement(fit, Confidence(1 - covered, sigma, score, reliable, seen.yaw))
+
+
+def _in_photo(
+    frame: FaceFrame, to_photo: Floats, outputs: Sequence[Singles], mirrored: bool
+) -> Prediction:
+    """The network's outputs for one crop. That of format 1 gives no quarter turns and no yaw."""
+    peaks, roots, hidden, face, *rest = outputs
+    if mirrored:
+        peaks, roots, hidden = peaks[scheme.MIRROR], roots[scheme.MIRROR], hidden[scheme.MIRROR]
+    steps = as_points(to_photo.T)
+    # A covariance is the sum of the squares of its root's two columns.
+    columns = steps[:2] @ roots * math.sqrt(0.5)
+    covariances = Ellipses(np.vecdot(columns, columns).real, np.vecdot(columns.conj(), columns))
+    sign = -1 if mirrored else 1
+    turns = (sign * int(rest[0]) % 4, sign * rest[1].item()) if rest else (0, None)
+    return Prediction.of(
+        frame, peaks @ steps[:2] + steps[2], covariances, hidden, face.item(), *turns
+    )
 
 
 def standardised(crop: Pixels, out: Pixels | None = None) -> Pixels:

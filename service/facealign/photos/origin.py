@@ -27,6 +27,11 @@ def open_photo(image: PhotoSource, bgr: bool = False) -> Photo:
     return Photo.open(cast(Pixels, cv2.cvtColor(rgb_of_array(image), cv2.COLOR_BGR2RGB)))
 
 
+def open_with_origin(image: PhotoSource, bgr: bool) -> tuple[Photo, "Origin"]:
+    image = image.read() if hasattr(image, "read") else image  # A file can be read only once.
+    return open_photo(image, bgr), Origin(image, bgr)
+
+
 class Origin:
     """Lets a result draw itself, without a list of results holding every photo in memory.
 
@@ -56,3 +61,4 @@ class Origin:
 
 
 _newest: deque[weakref.ref[Origin]] = deque()
+NO_ORIGIN = Origin()

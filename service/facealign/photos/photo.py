@@ -1,5 +1,6 @@
 """A photo as it is displayed, decoded only at the sizes that are asked for."""
 
+import copy
 import math
 import os
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from facealign.arrays import Floats, Pixels
+from facealign.arrays import Flags, Floats, Pixels
 from facealign.errors import NotAPhoto
 from facealign.photos import formats
 from facealign.photos.colour import rgb_of_array
@@ -103,6 +104,17 @@ class Photo:
     def decoded_scale(self) -> float:
         """The scale of the finest view so far; 0 before the first."""
         return 0.5 ** min(self._views, default=math.inf)
+
+    def as_decoded(self) -> "Photo":
+        """The same photo with no finer view than it has now, so that looking at it is cheap."""
+        coarse = copy.copy(self)
+        coarse._finest = min(self._views)
+        return coarse
+
+    def holds(self, points: Floats) -> Flags:
+        """(n,) True for each of the points (n, 2) that lies in the photo."""
+        far_corner = self.width - 0.5, self.height - 0.5
+        return np.asarray(((points >= -0.5) & (points <= far_corner)).all(1))
 
     def _decode(self, wanted: int, finest: bool) -> int:
         """Decode a view that is no coarser than `wanted`, and return its level."""

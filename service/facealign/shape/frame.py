@@ -86,11 +86,14 @@ class FaceFrame:
         size = math.sqrt(box.width * box.height)
         return cls(box.x + box.width / 2, box.y + box.height / 2, size)
 
-    def crop_to_photo(self, side: int, margin: float) -> Floats:
+    def crop_to_photo(self, side: int, margin: float, *, mirrored: bool = False) -> Floats:
         """The (2, 3) map to the photo from a crop, `side` px wide, of `margin` times the square."""
         step = cmath.rect(self.size * margin / side, self.roll)
-        origin = complex(self.x, self.y) - step * complex(side - 1, side - 1) / 2
-        return np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
+        right, down = -step if mirrored else step, step * 1j
+        origin = complex(self.x, self.y) - (right + down) * (side - 1) / 2
+        return np.array(
+            [[right.real, down.real, origin.real], [right.imag, down.imag, origin.imag]]
+        )
 
 
 def transform(matrix: Floats, points: Floats) -> Floats:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from facealign.detection.base import Detection
 from facealign.options import Options
-from facealign.photos.origin import Origin, open_photo
+from facealign.photos.origin import NO_ORIGIN, Origin, open_with_origin
 from facealign.photos.photo import Photo, PhotoSource
 from facealign.result import Face
-from facealign.search import Found, distinct, search
+from facealign.search import distinct
 from facealign.shape.frame import FaceFrame
 from facealign.tracking.result import TrackedFrame
 from facealign.tracking.tracks import Track, match
@@ -46,17 +46,17 @@ class Tracker:
 
     def update(self, image: PhotoSource, *, bgr: bool = False) -> TrackedFrame:
         """The faces of the next frame, given as to `align`. If this raises, nothing has changed."""
-        image = image.read() if hasattr(image, "read") else image  # A file can be read only once.
-        return self.run(open_photo(image, bgr), Origin(image, bgr))
+        return self.run(*open_with_origin(image, bgr))
 
-    def run(self, photo: Photo, origin: Origin | None = None) -> TrackedFrame:
+    def run(self, photo: Photo, origin: Origin = NO_ORIGIN) -> TrackedFrame:
         """As `update`. With no `origin`, the result does not hold the frame."""
         tracks = self._tracks
         size = photo.width, photo.height
         if tracks and size != self._size:
             tracks = [t.scaled(size[0] / self._size[0], size[1] / self._size[1]) for t in tracks]
         faces = self._follow(photo, tracks)
-        found = self._search(photo, faces) if self._should_search(tracks, faces) else None
+        searching = self._should_search(tracks, faces)
+        found = self._model.find(photo, self._options, faces) if searching else None
 
         if found:
             followed = set(map(id, faces))
@@ -79,7 +79,7 @@ class Tracker:
             faces_detected=len(shown) + self._left_out,
             faces=tuple(shown),
             min_face_size=found and found.min_face_size,
-            origin=origin or Origin(),
+            origin=origin,
             frame=self.skip(),
         )
 
@@ -93,7 +93,7 @@ class Tracker:
         options = self._options
         doubtful, least_size = options.min_score * _DOUBTFUL_SCORE, options.min_face_size or 0
         expected = [Detection(track.expected, 1.0, track.face.detector) for track in tracks]
-        placed = self._model.faces_at(photo, expected, options.aligner, doubtful)
+        placed = self._model.faces_at(photo, expected, doubtful, options.aligner)
         faces = [
             face
             for track, face in zip(tracks, placed, strict=True)
@@ -107,15 +107,6 @@ class Tracker:
     def _should_search(self, tracks: Sequence[Track], faces: Sequence[Face]) -> bool:
         wanted = sum(track.missed < _SEARCHED_MISSES for track in tracks)
         return self._frame >= self._next_search or len(faces) < max(wanted, 1)
-
-    def _search(self, photo: Photo, known: Sequence[Face]) -> Found:
-        model, options = self._model, self._options
-        detector = model.detectors[options.detector or model.default_detector]
-
-        def confirm(found: Sequence[Detection], least_score: float) -> list[Face | None]:
-            return model.faces_at(photo, found, options.aligner, least_score)
-
-        return search(photo, detector, confirm, options, known)
 
     def _advance(self, tracks: Sequence[Track], faces: Sequence[Face]) -> tuple[list[Track], int]:
         """The next tracks, and how many faces `max_faces` left out."""

@@ -11,17 +11,20 @@ from sklearn.linear_model import LogisticRegression
 from facealign.arrays import Floats
 from facealign.detection.base import Detection, Detector, DetectorSettings
 from facealign.detection.votes import bounded_logit
-from facealign.landmarkers.neural import NeuralLandmarker, NeuralSettings, Prediction
+from facealign.landmarkers.neural import NeuralLandmarker, NeuralSettings
+from facealign.landmarkers.prediction import Prediction
 from facealign.photos.photo import Photo
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
+from facealign.shape.plane import as_points
 from facealign.training.neural import detector_task, lookalikes
 from facealign.training.neural.covering import covered_copies
 from facealign.training.neural.examples import Example, Scene
 from facealign.training.neural.networks import MARGIN, SIDE
 from facealign.training.neural.sprites import Sprite
 
-# What holds before anything is fitted. A crop may be off by two deviations of training's jitter.
+# What holds before anything is fitted. A crop may be off by a little over two deviations of
+# training's jitter.
 UNFITTED_LANDMARKER = NeuralSettings(
     side=SIDE,
     margin=MARGIN,
@@ -38,12 +41,15 @@ UNFITTED_SEARCH = DetectorSettings(
     smallest=detector_task.SMALLEST + 1,
     faintest=detector_task.SMALLEST - 1,
     largest=detector_task.LARGEST,
+    log_light=True,
     knows_roll=True,
 )
 
 _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 # A fit is good under this NME, and this share of the good fits may be called unreliable.
 _GOOD_NME, _FALSE_ALARMS = 6, 0.02
+# The share of faces, as they were photographed, that get a second look.
+_SECOND_LOOKS = 0.15
 # A false face costs this many missed ones.
 _FALSE_FACE_COST = 5
 # The share of faces that the candidate score may lose, and of false ones above the sure score.
@@ -57,6 +63,9 @@ def fit_points(
 ) -> NeuralSettings:
     """Visibility, sigma and reliability, on faces as they are and behind unfamiliar things."""
     faces = Random(0).sample(faces, min(len(faces), _MOST_FACES))
+    once = replace(landmarker, settings=replace(landmarker.settings, doubtful_spread=math.inf))
+    doubtful = np.quantile([seen.spread for _, seen in _trials(once, faces)], 1 - _SECOND_LOOKS)
+    landmarker = replace(once, settings=replace(once.settings, doubtful_spread=float(doubtful)))
     plain = list(_trials(landmarker, faces))
     pasted = list(_trials(landmarker, list(_covered(faces, cutouts))))
     slope, shift = _platt(plain, pasted)
@@ -93,7 +102,8 @@ def fit_scores(
     rows = []
     for index, frame, score, _ in lookalikes.candidates(detector, scenes):
         scene = scenes[index]
-        (seen,) = landmarker.settle(scene.photo, [Detection(frame, score, detector.name)], 0.002)
+        (settled,) = landmarker.settle(scene.photo, [Detection(frame, score, detector.name)], 0.002)
+        seen = settled and settled[0]
         # Judged where it ends: a crop that began beside a face may have moved onto it.
         if seen and (is_face := lookalikes.verdict(seen.frame, scene)) is not None:
             rows.append((seen.face, bounded_logit(score), score, is_face))
@@ -144,9 +154,10 @@ def _trials(landmarker: NeuralLandmarker, faces: Sequence[Example]) -> Iterator[
         frame = face.frame
         x, y = (random.gauss(value, 0.04 * frame.size) for value in (frame.x, frame.y))
         size, roll = frame.size * math.exp(random.gauss(0, 0.06)), random.gauss(frame.roll, 0.12)
-        (seen,) = landmarker.settle(face.photo, [Detection(FaceFrame(x, y, size, roll), 1, "")], 0)
-        assert seen is not None
-        yield face, seen
+        found = Detection(FaceFrame(x, y, size, roll), 1, "")
+        (settled,) = landmarker.settle(face.photo, [found], 0)
+        assert settled is not None
+        yield face, settled[0]
 
 
 def _platt(plain: Sequence[Trial], pasted: Sequence[Trial]) -> tuple[float, float]:
@@ -162,7 +173,7 @@ def _platt(plain: Sequence[Trial], pasted: Sequence[Trial]) -> tuple[float, floa
 
 def _errors(face: Example, seen: Prediction) -> Floats:
     """(68,) In sides of the frame. NaN for a point with no label."""
-    errors = np.linalg.norm(seen.points - face.photo_points, axis=1) / face.frame.size
+    errors = np.abs(seen.points - as_points(face.photo_points)) / face.frame.size
     return np.where(face.trust > 0, errors, np.nan)
 
 

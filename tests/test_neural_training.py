@@ -24,6 +24,7 @@ from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import as_points
 from facealign.store.catalogue import Catalogue
 from facealign.training.neural import cover_teacher, loop, point_teacher
+from facealign.training.neural.calibration import with_visibility_of
 from facealign.training.neural.covering import covered_copies
 from facealign.training.neural.device import predict
 from facealign.training.neural.examples import Example
@@ -121,6 +122,18 @@ def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
 def test_a_mistake_is_refused_before_training(folder, tmp_path, capsys, flags, cause):
     assert train(tmp_path, folder, *flags, minutes=60) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_network_that_grew_slow_to_flag_is_scaled_back_to_its_start(model, example):
+    start = model.landmarker
+
+    def drifted(crops):
+        peaks, roots, hidden, *rest = start.network(crops)
+        return peaks, roots, hidden / 2 - 1, *rest
+
+    settings = with_visibility_of(start, replace(start, network=drifted), [example] * 3)
+    assert settings.slope == pytest.approx(2 * start.settings.slope, abs=0.01)
+    assert settings.shift == pytest.approx(start.settings.shift + settings.slope, abs=0.01)
 
 
 def test_a_short_run_lowers_the_error(example):

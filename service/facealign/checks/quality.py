@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from facealign.arrays import Floats, Pixels
+from facealign.photos.crop import warp
 from facealign.photos.photo import Photo
 from facealign.shape.frame import FaceFrame, transform
 
@@ -62,10 +63,7 @@ def _crop(photo: Photo, frame: FaceFrame, side: int) -> tuple[Pixels, Floats, Pi
     the face's size, which would show in the sharpness.
     """
     view = photo.view(2 * side / (frame.size * _MARGIN), finest=True)
-    to_photo = frame.crop_to_photo(2 * side, _MARGIN)
-    to_view = view.from_photo @ np.vstack([to_photo, (0, 0, 1)])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    large = cv2.warpAffine(view.pixels, to_view, (2 * side, 2 * side), flags=flags)
+    large = warp(view, frame.crop_to_photo(2 * side, _MARGIN), 2 * side, 2 * side)
     pixels = cv2.resize(large, (side, side), interpolation=cv2.INTER_AREA)
     to_crop = np.asarray(cv2.invertAffineTransform(frame.crop_to_photo(side, _MARGIN)), np.float64)
     right, bottom = photo.width - 1, photo.height - 1

@@ -49,6 +49,18 @@ def add_model_flags(parser: argparse.ArgumentParser, *, compares: bool = False) 
     parser.add_argument("--detector", choices=DETECTORS, help="default: the model's own")
 
 
+def add_search_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--min-face-size",
+        type=float,
+        metavar="PIXELS",
+        help="search down to this size, and drop smaller faces",
+    )
+    parser.add_argument(
+        "--min-score", type=float, default=0.5, metavar="P", help="lower finds more (default: 0.5)"
+    )
+
+
 def model_from(args: argparse.Namespace) -> Model:
     return models_from(args, most=1)[0]
 
@@ -61,9 +73,12 @@ def models_from(args: argparse.Namespace, most: int) -> list[Model]:
 
 
 def options_from(args: argparse.Namespace) -> Options:
-    from facealign.options import Options
+    """Each option that the command has a flag for."""
+    from facealign.options import Options, as_boxes
 
-    return Options(aligner=args.aligner, detector=args.detector)
+    names = {field.name for field in dataclasses.fields(Options)} & vars(args).keys()
+    chosen = {name: getattr(args, name) for name in names}
+    return Options(boxes=as_boxes(vars(args).get("box", ())), **chosen)
 
 
 def photo_limits() -> PhotoLimits:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -62,15 +61,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="X,Y,WIDTH,HEIGHT",
         help="a face from another detector; may repeat; for one photo only",
     )
-    parser.add_argument(
-        "--min-face-size",
-        type=float,
-        metavar="PIXELS",
-        help="search down to this size, and drop smaller faces",
-    )
-    parser.add_argument(
-        "--min-score", type=float, default=0.5, metavar="P", help="lower finds more (default: 0.5)"
-    )
+    common.add_search_flags(parser)
     parser.add_argument(
         "--with-filename",
         action="store_true",
@@ -120,17 +111,9 @@ class _Job:
     def __init__(
         self, args: argparse.Namespace, answer: Callable[[Photo, Alignment], Answer]
     ) -> None:
-        from facealign.options import as_boxes
-
         self._answer, self._limits, self._store = answer, common.photo_limits(), args.store
         self._named = args.with_filename or any(map(_is_folder, args.images))
-        self._options = dataclasses.replace(
-            common.options_from(args),
-            boxes=as_boxes(args.box),
-            max_faces=vars(args).get("max_faces"),
-            min_face_size=args.min_face_size,
-            min_score=args.min_score,
-        )
+        self._options = common.options_from(args)
         self._model = common.model_from(args)
         self._ref = f"{self._model.name}:{self._model.version}"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import os
 import sys
 from contextlib import ExitStack
@@ -21,8 +20,7 @@ def add_parser(subparsers: common.Subparsers) -> None:
     parser.add_argument("video", type=Path, metavar="VIDEO", help="such as an MP4 or MOV file")
     common.add_model_flags(parser)
     parser.add_argument("--max-faces", type=int, metavar="N", help="follow the N largest faces")
-    parser.add_argument("--min-face-size", type=float, metavar="PIXELS", help="as for align")
-    parser.add_argument("--min-score", type=float, default=0.5, metavar="P", help="as for align")
+    common.add_search_flags(parser)
     parser.add_argument(
         "--overlay",
         type=Path,
@@ -44,12 +42,7 @@ def run(args: argparse.Namespace) -> None:
     from facealign.tracking.video import Video, VideoWriter
 
     check_outputs([Output(args.overlay, _NEW_FILE)] if args.overlay else [], [args.video])
-    options = dataclasses.replace(
-        common.options_from(args),
-        max_faces=args.max_faces,
-        min_face_size=args.min_face_size,
-        min_score=args.min_score,
-    )
+    options = common.options_from(args)
     with ExitStack() as stack:
         video = stack.enter_context(Video(args.video))
         drawn = args.overlay and stack.enter_context(VideoWriter(args.overlay, video.rate))

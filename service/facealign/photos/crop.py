@@ -20,10 +20,11 @@ def cut(photo: Photo, crop_to_photo: Floats, width: int, height: int) -> Pixels:
 
     Black lies beyond the photo's edge.
     """
-    return _warp(photo.view(_scale(crop_to_photo), finest=True), crop_to_photo, width, height)
+    return warp(photo.view(_scale(crop_to_photo), finest=True), crop_to_photo, width, height)
 
 
-def _warp(view: View, crop_to_photo: Floats, width: int, height: int) -> Pixels:
+def warp(view: View, crop_to_photo: Floats, width: int, height: int) -> Pixels:
+    """As `cut`, from a given view."""
     matrix = view.from_photo[:, :2] @ crop_to_photo
     matrix[:, 2] += view.from_photo[:, 2]
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -37,7 +38,7 @@ def cut_all(photo: Photo, crops_to_photo: Sequence[Floats], side: int) -> Pixels
         # The finest view first: the others then come from it, without decoding again.
         photo.view(max(scales), finest=True)
     crops = [
-        _warp(photo.view(min(scale, photo.decoded_scale)), matrix, side, side)
+        warp(photo.view(min(scale, photo.decoded_scale)), matrix, side, side)
         for scale, matrix in zip(scales, crops_to_photo, strict=True)
     ]
     return crops[0][None] if len(crops) == 1 else np.stack(crops)

@@ -50,6 +50,8 @@ _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 _GOOD_NME, _FALSE_ALARMS = 6, 0.02
 # The share of faces, as they were photographed, that get a second look.
 _SECOND_LOOKS = 0.15
+# The quantiles of the "hidden" logit that lie around its threshold.
+_MATCHED_RANKS = 0.75, 0.98
 # A false face costs this many missed ones.
 _FALSE_FACE_COST = 5
 # The share of faces that the candidate score may lose, and of false ones above the sure score.
@@ -93,6 +95,31 @@ def fit_points(
         sigma_power=power,
         most_spread=float(np.quantile(good, 1 - _FALSE_ALARMS)) if good else 0,
     )
+
+
+def with_visibility_of(
+    start: NeuralLandmarker, landmarker: NeuralLandmarker, faces: Sequence[Example]
+) -> NeuralSettings:
+    """The scaling under which a network calls these faces' points hidden as its start did.
+
+    Training on faces with little real cover makes a network slow to call a point hidden.
+    """
+    faces = Random(0).sample(faces, min(len(faces), _MOST_FACES))
+    before, after = (
+        np.concatenate([seen.hidden for _, seen in _trials(each, faces)])
+        for each in (start, landmarker)
+    )
+    # By rank, since a regression would shrink the logits by as much as the two networks differ.
+    levels = np.linspace(*_MATCHED_RANKS)
+    wanted = np.quantile(before, levels) * start.settings.slope + start.settings.shift
+    slope, shift = np.polyfit(np.quantile(after, levels), wanted, 1).tolist()
+    return replace(landmarker.settings, slope=slope, shift=shift)
+
+
+def has_real_cover(faces: Sequence[Example]) -> bool:
+    """Whether their own flags are enough to calibrate on."""
+    flags = [face.hidden for face in faces if face.hidden is not None]
+    return bool(min(len(flags), np.sum(flags)) >= _LEAST_TRIALS)
 
 
 def fit_scores(
@@ -163,7 +190,7 @@ def _trials(landmarker: NeuralLandmarker, faces: Sequence[Example]) -> Iterator[
 def _platt(plain: Sequence[Trial], pasted: Sequence[Trial]) -> tuple[float, float]:
     """On real flags where there are enough, since pasted cover is easier than they are."""
     trials = [(face, seen) for face, seen in plain if face.hidden is not None]
-    if len(trials) < _LEAST_TRIALS or np.sum([face.hidden for face, _ in trials]) < _LEAST_TRIALS:
+    if not has_real_cover([face for face, _ in trials]):
         trials = [*trials, *pasted]
     logits = np.concatenate([seen.hidden for _, seen in trials])
     truth = np.nan_to_num(np.concatenate([np.asarray(face.hidden) for face, _ in trials])) > 0.5

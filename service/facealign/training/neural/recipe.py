@@ -102,7 +102,7 @@ class Recipe:
             "seconds": asdict(self._budget),
             "steps": self._steps,
         }
-        return Trained(settings, NEURAL_SETTINGS, asdict(landmarker), asdict(search))
+        return Trained(settings, NEURAL_SETTINGS, _finite(landmarker), _finite(search))
 
     def train_detector(self, folder: Path) -> None:
         if self._start and not self._budget.detector:
@@ -226,9 +226,17 @@ class Recipe:
         settings = landmarks.NeuralSettings(**given) if given else calibration.UNFITTED_LANDMARKER
         network, detector = Network(folder / landmarks.NETWORK_FILE), self._detector(folder)
         cutouts = self._sources.cutouts(validation=True)
-        if not self._start or len(self._held_out) >= _FACES_FOR_CALIBRATION:
+        refitted = not self._start or len(self._held_out) >= _FACES_FOR_CALIBRATION
+        if refitted:
             landmarker = landmarks.NeuralLandmarker(network, settings)
             settings = calibration.fit_points(landmarker, self._held_out, cutouts)
+        if self._start and not (refitted and calibration.has_real_cover(self._held_out)):
+            start = Network(self._start.folder / landmarks.NETWORK_FILE)
+            settings = calibration.with_visibility_of(
+                landmarks.NeuralLandmarker(start, landmarks.NeuralSettings(**given)),
+                landmarks.NeuralLandmarker(network, settings),
+                self._corpus.labelled.faces,
+            )
         if self._start and not self._sources.scenes:
             return settings, detector.settings
         scenes = self._sources.whole_scenes(validation=True)
@@ -236,6 +244,11 @@ class Recipe:
         return calibration.fit_scores(
             landmarks.NeuralLandmarker(network, settings), detector, scenes
         )
+
+
+def _finite(settings: landmarks.NeuralSettings | DetectorSettings) -> dict[str, Any]:
+    """JSON has no infinity. A limit that is left out is none."""
+    return {name: value for name, value in asdict(settings).items() if math.isfinite(value)}
 
 
 def _samples(task: Task) -> Iterator[Pixels]:

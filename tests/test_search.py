@@ -1,5 +1,6 @@
 """The search finds a face whatever else the photo holds, with every neural model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -9,8 +10,10 @@ from searching import CASES, Collage, behind_another_head
 
 import facealign
 from facealign.detection.neural import NeuralDetector
+from facealign.overlaps import distinct
 from facealign.photos.encode import encode
 from facealign.photos.photo import Photo
+from facealign.shape.frame import Box
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +85,17 @@ def test_the_answer_says_how_small_a_face_was_sought(client, head, size, floor):
 def test_every_face_of_a_crowd_is_found_once(model, crowd):
     answer = model.align(crowd)
     assert answer.faces_detected == len(answer.faces) == 201
+
+
+def test_of_two_faces_on_the_same_eyes_the_surer_stays_however_little_of_it_shows(model, portrait):
+    (face,) = model.align(portrait).faces
+    masked = replace(face, visibility=face.visibility * (np.arange(68) < 48))
+    points = 2 * face.keypoints[:2].mean(0) - face.landmarks
+    upside_down = replace(
+        face, landmarks=points, box=Box.around(points), pose=face.pose._replace(roll=180), score=0.8
+    )
+    beside = replace(upside_down, landmarks=points + 200, box=Box.around(points + 200))
+    assert set(distinct([upside_down, masked, beside])) == {masked, beside}
 
 
 def test_max_faces_counts_a_crowd_without_placing_it(model, crowd, monkeypatch):

@@ -1,4 +1,4 @@
-"""Which scans a photo gets, in which orientations, and which of the faces found are the same.
+"""Which scans a photo gets, and in which orientations.
 
 Every photo is scanned at the scale that its `min_face_size` needs. If that finds no face, or one
 near that size, it is scanned once more, finer.
@@ -7,21 +7,18 @@ near that size, it is scanned once more, finer.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from facealign.detection.base import Detection, Detector
 from facealign.detection.scans import scan
 from facealign.detection.votes import SAME_FACE
-from facealign.interruption import checkpoint
 from facealign.options import DEFAULT_MIN_SCORE, Options
+from facealign.overlaps import distinct
 from facealign.photos.photo import Photo
 from facealign.result import Face
 from facealign.shape.frame import Box, FaceFrame
-from facealign.shape.plane import as_points
 
 Confirm = Callable[[Photo, Sequence[Detection], float], list[Face | None]]
 """Gives the face at each detection, or None where its score is under the given one."""
@@ -35,11 +32,6 @@ _NEAR_LIMIT = 2
 _FINER_FACE = 15, 32
 # It asks this many times the usual score: less beside small faces, more in a photo with none.
 _CROWD_CAUTION, _EMPTY_CAUTION = 0.6, 1.6
-# A face that hides half of another overlaps it by a third. Faces of two orientations are rivals.
-_SAME_FACE_IOU, _RIVAL_IOU = 0.45, 0.1
-# A face's core, in its sides from its centre. A much smaller face there is in front of it.
-_CORE, _LIKE_SIZE = 0.42, 1.6
-_FACES_AT_ONCE = 64
 # A face upside down can pass for a masked upright one, so turned faces must be surer.
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
 # A large JPEG is first decoded at under this scale, and costs as much again to decode finer. So a
@@ -87,7 +79,7 @@ def search(
             for quarters in rotations:
                 found.finer_scan(scale, quarters)
 
-    faces = distinct(found.faces, _RIVAL_IOU if len(rotations) > 1 else _SAME_FACE_IOU)
+    faces = distinct(found.faces)
     least_size = options.min_face_size or 0
     faces = [face for face in faces if max(face.box[2:]) >= least_size]
     searched = max(least_size, settings.smallest / scale)
@@ -206,28 +198,3 @@ def _rotated_faces(photo: Photo, refused: Detection, confirm: Confirm) -> Iterat
     for quarters in (1, -1, 2):
         frame = replace(refused.frame, roll=refused.frame.roll + quarters * math.pi / 2)
         yield from filter(None, confirm(photo, [refused._replace(frame=frame)], _TURNED_FACE_SCORE))
-
-
-def distinct(faces: list[Face], iou: float = _SAME_FACE_IOU) -> list[Face]:
-    """The surest of each group that overlaps by more than `iou`, largest first, with no ghosts."""
-    if len(faces) < 2:
-        return faces
-    kept = cv2.dnn.NMSBoxes([face.box for face in faces], [face.score for face in faces], 0, iou)
-    faces = sorted((faces[i] for i in kept), key=lambda face: -face.box.width * face.box.height)
-    return list(_without_ghosts(faces))
-
-
-def _without_ghosts(faces: list[Face]) -> Iterator[Face]:
-    """What is seen of a rear face lies outside the one in front. So a face that is seen within a
-    more visible one is its ghost, such as one upside down on the same eyes."""
-    visibility = np.array([face.visibility for face in faces]) ** 2
-    seen = visibility.sum(1) + 1e-9
-    seen_at = np.vecdot(visibility, as_points(np.array([face.landmarks for face in faces]))) / seen
-    x, y, width, height = np.array([face.box for face in faces]).T
-    centres, sizes = x + width / 2 + 1j * (y + height / 2), np.sqrt(width * height)
-    for start in range(0, len(faces), _FACES_AT_ONCE):
-        checkpoint()
-        some = np.s_[start : start + _FACES_AT_ONCE]
-        within = np.abs(seen_at[some, None] - centres) < _CORE * sizes
-        ghosts = within & (seen[some, None] < seen) & (_LIKE_SIZE * sizes[some, None] > sizes)
-        yield from compress(faces[some], ~ghosts.any(1))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from facealign.detection.base import Detection
 from facealign.options import Options
+from facealign.overlaps import distinct
 from facealign.photos.origin import NO_ORIGIN, Origin, open_with_origin
 from facealign.photos.photo import Photo, PhotoSource
 from facealign.result import Face
-from facealign.search import distinct
 from facealign.shape.frame import FaceFrame
 from facealign.tracking.result import TrackedFrame
 from facealign.tracking.tracks import Track, match

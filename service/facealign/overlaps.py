@@ -78,5 +78,5 @@ def _unbeaten(faces: list[Face], loses: Callable[[slice], Flags]) -> list[Face]:
     for start in range(0, len(faces), _FACES_AT_ONCE):
         checkpoint()
         some = slice(start, start + _FACES_AT_ONCE)
-        kept += compress(faces[some], ~loses(some).any(1))
+        kept += compress(faces[some], ~np.any(loses(some), axis=1))
     return kept

@@ -34,9 +34,9 @@ _FINER_FACE = 15, 32
 _CROWD_CAUTION, _EMPTY_CAUTION = 0.6, 1.6
 # A face upside down can pass for a masked upright one, so turned faces must be surer.
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
-# A large JPEG is first decoded at under this scale, and costs as much again to decode finer. So a
-# weak candidate must first reach this share of the score in the pixels at hand.
-_COARSE_DECODING, _GLANCE = 0.5, 0.04
+# Decoding a JPEG again, finer, costs as much as the first time. So a weak candidate must first
+# reach this share of the score in the pixels at hand.
+_GLANCE = 0.04
 # A face with fewer visible points than this must have this score.
 _LEAST_VISIBLE, _COVERED_FACE_SCORE = 4, 0.9
 _TURNED_ROLL = 50  # Degrees.
@@ -125,7 +125,7 @@ class _Search:
             wanted, least = self._likely_score, max(least, _TURNED_FACE_SCORE)
         candidates = scan(photo, self._detector, scale, wanted, quarters, coarser=coarser)
         candidates = self._worth_placing(candidates if quarters else self._new(candidates))
-        if photo.decoded_scale < _COARSE_DECODING:
+        if photo.decoded_scale < 1:
             candidates = self._worth_decoding(candidates, least)
         before = len(self.faces)
         for candidate, face in zip(
@@ -170,6 +170,8 @@ class _Search:
 
     def _worth_decoding(self, candidates: list[Detection], least_score: float) -> list[Detection]:
         weak = [each for each in candidates if each.score < self._likely_score]
+        if not weak:
+            return candidates
         glances = self._confirm(self._photo.as_decoded(), weak, _GLANCE * least_score)
         refused = {each for each, face in zip(weak, glances, strict=True) if not face}
         return [each for each in candidates if each not in refused]

@@ -76,9 +76,9 @@ def options_from(args: argparse.Namespace) -> Options:
     """Each option that the command has a flag for."""
     from facealign.options import Options, as_boxes
 
-    names = {field.name for field in dataclasses.fields(Options)} & vars(args).keys()
-    chosen = {name: getattr(args, name) for name in names}
-    return Options(boxes=as_boxes(vars(args).get("box", ())), **chosen)
+    names = "aligner", "detector", "max_faces", "min_face_size", "min_score"
+    chosen = {name: getattr(args, name) for name in names if name in args}
+    return Options(boxes=as_boxes(getattr(args, "box", ())), **chosen)
 
 
 def photo_limits() -> PhotoLimits:

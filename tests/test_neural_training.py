@@ -138,7 +138,7 @@ def test_a_network_that_grew_slow_to_flag_is_scaled_back_to_its_start(model, exa
 
 def test_a_short_run_lowers_the_error(example):
     torch.manual_seed(0)
-    task, random = LandmarkTask(renderer_of(example), [], 6, 1), Random(0)
+    task, random = LandmarkTask(renderer_of(example), Pool([]), 6, 1), Random(0)
     network = LandmarkNetwork().to(memory_format=torch.channels_last)
     unseen, optimiser = replace(task, count=16).batch(Random(1)), Optimiser(network)
 

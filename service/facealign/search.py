@@ -27,11 +27,11 @@ Confirm = Callable[[Photo, Sequence[Detection], float], list[Face | None]]
 _LEAST_FACE, _LEAST_FACE_SHARE = 24, 1 / 45
 _LEAST_SCANNED_PIXELS, _MOST_SCANNED_PIXELS = 320 * 240, 30_000_000
 # A face under this many times the size that a scan was made for suggests smaller ones.
-_NEAR_LIMIT = 2
+_NEAR_LIMIT = 4
 # The finer scan goes down to at least half of the first one's size, within these bounds in pixels.
 _FINER_FACE = 15, 32
-# It asks this many times the usual score: less beside small faces, more in a photo with none.
-_CROWD_CAUTION, _EMPTY_CAUTION = 0.6, 1.6
+# In a photo with no face, it asks this many times the usual score.
+_EMPTY_CAUTION = 1.6
 # A face upside down can pass for a masked upright one, so turned faces must be surer.
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
 # Decoding a JPEG again, finer, costs as much as the first time. So a weak candidate must first
@@ -115,7 +115,7 @@ class _Search:
         return self._scan(scale, quarters, self._candidate_score, coarser=True)
 
     def finer_scan(self, scale: float, quarters: int) -> None:
-        caution = _CROWD_CAUTION if self.faces else _EMPTY_CAUTION
+        caution = 1 if self.faces else _EMPTY_CAUTION
         wanted = min(self._candidate_score * caution, self._likely_score)
         self._scan(scale, quarters, wanted, coarser=False)
 

@@ -49,6 +49,8 @@ class NeuralSettings:
     sharp_weight: float = -1.4
     score_shift: float = -1.4 * -math.log(0.025)
     """The logit of `score`, from `Prediction.face` and, in format 1, `Prediction.sharpest`."""
+    turned_penalty: float = 0.0
+    """Taken from that logit for a face on its side, and twice upside down: few faces are."""
     slope: float = 1.0
     shift: float = 0.0
     """Platt's scaling of the "hidden" logit."""
@@ -126,6 +128,7 @@ class NeuralLandmarker:
     def _score(self, seen: Prediction, found: Detection) -> float:
         settings = self.settings
         logit = settings.face_weight * seen.face + settings.score_shift + found.evidence
+        logit -= settings.turned_penalty * (1 - math.cos(seen.frame.roll))
         if settings.sharp_weight:
             logit += settings.sharp_weight * seen.sharpest
         return 0.5 + 0.5 * math.tanh(logit / 2)

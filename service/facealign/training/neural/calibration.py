@@ -36,6 +36,7 @@ UNFITTED_LANDMARKER = NeuralSettings(
     face_weight=1,
     sharp_weight=0,
     score_shift=0,
+    turned_penalty=1,
 )
 UNFITTED_SEARCH = DetectorSettings(
     smallest=detector_task.SMALLEST + 1,
@@ -47,13 +48,13 @@ UNFITTED_SEARCH = DetectorSettings(
 
 _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 # A fit is good under this NME, and this share of the good fits may be called unreliable.
-_GOOD_NME, _FALSE_ALARMS = 6, 0.02
+_GOOD_NME, _FALSE_ALARMS = 6, 0.03
 # The share of faces, as they were photographed, that get a second look.
 _SECOND_LOOKS = 0.15
 # The quantiles of the "hidden" logit that lie around its threshold.
 _MATCHED_RANKS = 0.75, 0.98
 # A false face costs this many missed ones.
-_FALSE_FACE_COST = 5
+_FALSE_FACE_COST = 2
 # The share of faces that the candidate score may lose, and of false ones above the sure score.
 _LOST_CANDIDATES, _UNSURE = 0.02, 0.01
 

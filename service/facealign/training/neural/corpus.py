@@ -17,13 +17,15 @@ from facealign.training.neural import conventions, cover_teacher, point_teacher
 from facealign.training.neural.examples import Example, Scene, backgrounds, is_near, is_touching
 from facealign.training.neural.occlusion import Occluder
 from facealign.training.neural.point_teacher import ModelLabels
-from facealign.training.neural.render import Renderer, dark_share
+from facealign.training.neural.render import Pool, Renderer, dark_share
 from facealign.training.neural.shapes import with_yaws
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.sprites import draw_sprites
 
 _MOST_BACKGROUNDS, _BACKGROUNDS_A_SCENE = 20_000, 15
-_LEAST_UNPLACED_SIZE = 14
+_LEAST_UNPLACED_SIZE, _FULL_UNPLACED_SIZE = 14, 26
+# A face that the network could not place is one that it would refuse, so it counts more.
+_UNPLACEABLE_SHARE = 5
 # An unlabelled photo's face is sought at these sizes, about the guess.
 _UNLABELLED_ZOOMS = 0.75, 1.1, 1.5
 # Real cover in the middle of a face is rare, so a face with this many such points counts more.
@@ -36,15 +38,18 @@ class Lessons:
     """Each has points."""
     scenes: Sequence[Scene]
 
-    @property
-    def unplaced(self) -> list[Example]:
+    @cached_property
+    def unplaced(self) -> Pool:
         """The scenes' faces, the hardest and smallest too, to teach only that they are faces."""
-        return [
-            Example(scene.photo, frame)
-            for scene in self.scenes
-            for frame in scene.frames
-            if frame.size >= _LEAST_UNPLACED_SIZE
-        ]
+        faces = []
+        for scene in self.scenes:
+            for frame, exact in zip(scene.frames, scene.exact, strict=True):
+                if frame.size >= _LEAST_UNPLACED_SIZE:
+                    face = Example(scene.photo, frame)
+                    hardness = 1 if exact else _UNPLACEABLE_SHARE
+                    share = min(frame.size / _FULL_UNPLACED_SIZE, 1) ** 2 * dark_share(face)
+                    faces.append(replace(face, share=share * hardness))
+        return Pool(faces)
 
 
 def kept(path: Path, work: Callable[[], dict[str, Floats]]) -> dict[str, Floats]:

@@ -25,6 +25,7 @@ from facealign.training.neural.examples import Example, Scene, axis, centre
 from facealign.training.neural.render import (
     BACKDROP_SIDE,
     HEAD_MASKS,
+    Pool,
     Renderer,
     Staging,
     dark_share,
@@ -61,7 +62,7 @@ class DetectorTask:
 
     renderer: Renderer
     scenes: Sequence[Scene]
-    unplaced: Sequence[Example]
+    unplaced: Pool
     count: int
     lookalikes: Sequence[tuple[Scene, FaceFrame]] = ()
     """What it has taken for a face."""
@@ -136,8 +137,8 @@ class DetectorTask:
         renderer, kind, shorter = self.renderer, random.random(), min(width, height)
         if kind < 0.1:
             example = renderer.blanks.draw(random)
-        elif kind < 0.18 and self.unplaced:
-            example = random.choice(self.unplaced)
+        elif kind < 0.18 and self.unplaced.examples:
+            example = self.unplaced.draw(random)
         else:
             example = renderer.faces.draw(random)
         staging = renderer.stage(random, example, bend=False, cover=0.75, cut=0.06)

@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
@@ -18,9 +17,8 @@ from facealign.shape import scheme
 from facealign.shape.plane import as_xy
 from facealign.training.neural.camera import photograph
 from facealign.training.neural.device import DEVICE, predict
-from facealign.training.neural.examples import Example
 from facealign.training.neural.networks import ERROR_UNIT, MARGIN, NO_FACE, SIDE, YAW_UNIT, Peaks
-from facealign.training.neural.render import Renderer, Staging
+from facealign.training.neural.render import Pool, Renderer, Staging
 from facealign.training.neural.window import Window
 
 # A photo's own cover is harder to learn than pasted cover. Where a label has no flags, most points
@@ -53,10 +51,10 @@ class Batch(NamedTuple):
 @dataclass(frozen=True)
 class LandmarkTask:
     renderer: Renderer
-    unplaced: Sequence[Example]
+    unplaced: Pool
     """Faces whose points are unknown."""
     count: int
-    """A batch's crops with points. It also has a quarter as many that teach only the class."""
+    """A batch's crops with points. It also has a third as many that teach only the class."""
     views: int
     """Crops of each face. With two, the network also learns to give both the same points."""
 
@@ -71,15 +69,15 @@ class LandmarkTask:
                 crops.append(_crop(staging, window, Random(camera), random))
                 classes.append(0)
                 rows.append(_targets(staging, window))
-        for _ in range(max(3, self.count // 4)):
+        for _ in range(max(3, self.count // 3)):
             kind, quarters = random.random(), random.randrange(1, 4)
-            if kind < 0.58:
+            if kind < 0.48:
                 example, quarters = renderer.empties.draw(random), NO_FACE
-            elif kind < 0.8 and self.unplaced:
-                example, quarters = random.choice(self.unplaced), quarters * (kind < 0.62)
+            elif kind < 0.86 and self.unplaced.examples:
+                example, quarters = self.unplaced.draw(random), quarters * (kind < 0.51)
             else:
                 example = renderer.faces.draw(random)
-            staging = renderer.stage(random, example, bend=False, cover=0.4)
+            staging = renderer.stage(random, example, bend=False, cover=0.3)
             crops.append(_crop(staging, _window(random, staging, quarters), random, random))
             classes.append(quarters)
         columns = (torch.tensor(np.array(c, np.float32), device=DEVICE) for c in zip(*rows))  # noqa: B905
@@ -112,7 +110,7 @@ class LandmarkTask:
             "sigma": 0.1 * (_sigma_loss(factors, error.detach()) * (truth.trust + 0.1)).mean(),
             "hidden": 2 * entropy(seen.hidden[:n], truth.hidden, truth.hidden_trust),
             "yaw": 1.5 * ((seen.yaw[:n] - truth.yaw).abs() * truth.yaw_trust).mean(),
-            "class": 0.7 * (classes * showing).mean(),
+            "class": 0.9 * (classes * showing).mean(),
         }
         if self.views == 2:
             losses["steady"] = 12 * _length(miss[::2] - miss[1::2]).mean()

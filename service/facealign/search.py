@@ -36,7 +36,7 @@ _EMPTY_CAUTION = 1.6
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
 # Decoding a JPEG again, finer, costs as much as the first time. So a weak candidate must first
 # reach this share of the score in the pixels at hand.
-_GLANCE = 0.04
+_GLANCE = 0.2
 # A face with fewer visible points than this must have this score.
 _LEAST_VISIBLE, _COVERED_FACE_SCORE = 4, 0.9
 _TURNED_ROLL = 50  # Degrees.
@@ -131,19 +131,19 @@ class _Search:
         for candidate, face in zip(
             candidates, self._confirm(photo, candidates, least), strict=True
         ):
-            if not (face or quarters):
-                face = next(self._second_tries(candidate, least), None)
-            if face and face.score >= least and not _is_imagined(face):
-                self.faces.append(face)
+            tries = [face]
+            if not quarters and (face is None or _may_be_toppled(face)):
+                tries.append(next(self._second_tries(candidate, least), None))
+            self.faces += (f for f in tries if f and f.score >= least and not _is_imagined(f))
         return len(self.faces) > before
 
     def _second_tries(self, refused: Detection, least_score: float) -> Iterator[Face]:
-        """A likely face may have been refused only because its roll is wrong."""
+        """A likely face may have been refused, or toppled, only because its roll is wrong."""
         settings = self._detector.settings
         if not settings.knows_roll:
             if refused.score >= settings.sure_score:
                 yield from _rotated_faces(self._photo, refused, self._confirm)
-        elif refused.evidence > 0 and abs(refused.frame.roll) > _DOUBTFUL_ROLL:
+        elif refused.score >= self._likely_score and abs(refused.frame.roll) > _DOUBTFUL_ROLL:
             upright = refused._replace(frame=replace(refused.frame, roll=0))
             yield from filter(None, self._confirm(self._photo, [upright], least_score))
 
@@ -189,6 +189,10 @@ class _Search:
         spared = {each for each in small if each.frame.size >= 1.2 * (least or 0)}
         self.unplaced += self._new(list(spared))
         return [each for each in candidates if each not in spared]
+
+
+def _may_be_toppled(face: Face) -> bool:
+    return abs(face.pose.roll) > _TURNED_ROLL and face.score < _BEYOND_DOUBT
 
 
 def _is_imagined(face: Face) -> bool:

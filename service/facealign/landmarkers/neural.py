@@ -83,22 +83,23 @@ class NeuralLandmarker:
         settled: dict[int, Prediction] = {}
         doubtful: dict[int, FaceFrame] = {}
         pending = {i: detection.frame for i, detection in enumerate(found)}
-        hope, passes_left = settings.first_reject_ratio, _MOST_PASSES
-        while pending:
-            cropped, pending, passes_left = pending, {}, passes_left - 1
+        for done in range(_MOST_PASSES):
+            hope = settings.later_reject_ratio if done else settings.first_reject_ratio
+            cropped, pending = pending, {}
             for i, seen in zip(cropped, self.predict(photo, [*cropped.values()]), strict=True):
                 frame = seen.frame
-                if seen.quarters and passes_left:
+                if seen.quarters and not done:
                     pending[i] = replace(frame, roll=frame.roll + seen.quarters * math.pi / 2)
                 elif self._score(seen, found[i]) >= least_score * hope:
                     wanted = FaceFrame.around(as_xy(seen.points))
-                    if passes_left and not self._framed(frame, wanted):
+                    if done + 1 < _MOST_PASSES and not self._framed(frame, wanted):
                         pending[i] = wanted
                         continue
                     settled[i] = seen
                     if seen.spread > settings.doubtful_spread:
                         doubtful[i] = wanted
-            hope = settings.later_reject_ratio
+            if not pending:
+                break
         mirrored = self.predict(photo, [*doubtful.values()], mirrored=True)
         for i, seen in zip(doubtful, mirrored, strict=True):
             settled[i] = settled[i].merged(seen)

@@ -1,4 +1,4 @@
-"""The manual's recipes run as they are written."""
+"""The manual's recipes run as they are written. The tracking tests run those for video."""
 
 import os
 import re
@@ -6,15 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import cv2
-import numpy as np
 import pytest
 
 DOCS = Path(__file__).parents[1] / "docs"
 RUNNERS = {"sh": ["sh", "-e"], "python": [sys.executable]}
 BLOCKS = {
     f"{page.name}-{number}": block
-    for page in map(DOCS.joinpath, ("recipes.md", "python.md", "video.md"))
+    for page in map(DOCS.joinpath, ("recipes.md", "python.md"))
     for number, block in enumerate(
         re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL), 1
     )
@@ -22,20 +20,10 @@ BLOCKS = {
 
 
 @pytest.fixture
-def folder(tmp_path, portrait, portrait_jpeg):
-    for name in (
-        "photo.jpg",
-        "photos/ada/1.jpg",
-        "photos/bo/1.jpg",
-        "frames/0.jpg",
-        "frames/1.jpg",
-    ):
+def folder(tmp_path, portrait_jpeg):
+    for name in ("photo.jpg", "photos/ada/1.jpg", "photos/bo/1.jpg"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(portrait_jpeg)
-    clip = cv2.VideoWriter(tmp_path / "clip.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 30, (512, 512))
-    for step in range(4):
-        clip.write(np.roll(portrait[..., ::-1], 3 * step, axis=1))
-    clip.release()
     return tmp_path
 
 

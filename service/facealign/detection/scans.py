@@ -12,8 +12,9 @@ from facealign.photos.photo import Photo
 _COARSER = 4
 # A coarser scan answers for the faces that have this many times the least size in it.
 _HANDED_OVER = 3
-# A view that is at most this much finer than is wanted is scanned as it is.
-_NEAR_ENOUGH = 1.08
+# A view that is at most this much finer than is wanted is scanned as it is. The second is for a
+# large photo, whose decoding dwarfs the scan.
+_NEAR_ENOUGH, _NEAR_ENOUGH_IF_LARGE = 1.08, 1.45
 # One that is at most this much too coarse is enlarged: that finds as many as a second decoding.
 _MOST_ENLARGED = 1.35
 # A face's clockwise quarter turns, and what undoes them.
@@ -47,10 +48,8 @@ def _votes(
     held = photo.decoded_scale
     view = photo.view(min(scale, held) if scale < _MOST_ENLARGED * held else scale)
     (view_scale, _, left), (_, _, top) = view.from_photo.tolist()
-    pixels, zoom = (
-        view.pixels,
-        1 if scale <= view_scale < _NEAR_ENOUGH * scale else scale / view_scale,
-    )
+    slack = _NEAR_ENOUGH_IF_LARGE if view_scale < 0.5 else _NEAR_ENOUGH
+    pixels, zoom = view.pixels, 1 if scale <= view_scale < slack * scale else scale / view_scale
     if min(pixels.shape[:2]) * zoom < detector.settings.faintest / 2:
         return
     if zoom != 1:

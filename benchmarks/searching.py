@@ -32,8 +32,10 @@ class Collage:
         self.front = np.zeros(size[::-1], bool)
         """Where the last head lies."""
 
-    def paste(self, size: float, x: float, y: float, angle: float = 0, *, wanted=True) -> None:
-        """A head whose landmarks span `size`, cut out as an oval about (x, y)."""
+    def paste(
+        self, size: float, x: float, y: float, angle: float = 0, *, wanted=True, whole=False
+    ) -> None:
+        """A head whose landmarks span `size`, about (x, y): as an oval, or its `whole` photo."""
         pixels, points = self._head()
         box = Box.around(points)
         zoom, middle = size / max(box[2:]), (box.x + box.width / 2, box.y + box.height / 2)
@@ -43,6 +45,7 @@ class Collage:
         matrix[:, 2] += np.subtract((x, y), middle) + self.rng.uniform(-0.05, 0.05, 2) * size
         oval = (middle[0], middle[1] - 0.2 * box.height), (1.35 * box.width, 1.75 * box.height), 0
         mask = cv2.ellipse(np.zeros(pixels.shape[:2], np.uint8), oval, 1, -1)
+        mask |= whole
         head, mask = (cv2.warpAffine(a, matrix, self.pixels.shape[1::-1]) for a in (pixels, mask))
         cv2.copyTo(head, mask, self.pixels)
         self.front = mask > 0
@@ -60,11 +63,11 @@ class Collage:
         return [None if index is None else faces[index] for index in best]
 
 
-def behind_a_large_one(small: float) -> Callable[[Collage], None]:
+def behind_a_large_one(small: float, *, whole=False) -> Callable[[Collage], None]:
     def build(collage: Collage) -> None:
         height, width = collage.pixels.shape[:2]
         collage.paste(height / 3, width / 3, height / 2, wanted=False)
-        collage.paste(small, *collage.rng.uniform((0.6, 0.1), 0.9) * (width, height))
+        collage.paste(small, *collage.rng.uniform((0.6, 0.1), 0.9) * (width, height), whole=whole)
 
     return build
 
@@ -95,6 +98,7 @@ CASES = {
     "36 px behind large, 1080p": ((1920, 1080), behind_a_large_one(36)),
     "76 px behind large, 12 MP": ((4000, 3000), behind_a_large_one(76)),
     "24 px behind large, VGA": ((640, 480), behind_a_large_one(24)),
+    "24 px with its body, VGA": ((640, 480), behind_a_large_one(24, whole=True)),
     "eight 70 px, turned": ((1500, 1000), turned_group),
     "170 px on a turned A4": ((2480, 3508), turned_scan),
     "sideways beside upright": ((800, 600), sideways),

@@ -30,8 +30,6 @@ _LEAST_SCANNED_PIXELS, _MOST_SCANNED_PIXELS = 320 * 240, 30_000_000
 _NEAR_LIMIT = 4
 # The finer scan goes down to at least half of the first one's size, within these bounds in pixels.
 _FINER_FACE = 15, 32
-# In a photo with no face, it asks this many times the usual score.
-_EMPTY_CAUTION = 1.6
 # A face upside down can pass for a masked upright one, so turned faces must be surer.
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
 # Decoding a JPEG again, finer, costs as much as the first time. So a weak candidate must first
@@ -66,10 +64,10 @@ def search(
 
     found = _Search(photo, detector, confirm, options)
     found.faces += known
-    found.first_scan(scale)
+    found.scan(scale)
     rotations = [0]
     if not settings.knows_roll and found.may_be_rotated():
-        rotations += [quarters for quarters in (1, 3, 2) if found.first_scan(scale, quarters)]
+        rotations += [quarters for quarters in (1, 3, 2) if found.scan(scale, quarters)]
     if options.min_face_size is None and found.may_hold_smaller(settings.smallest / scale):
         least, most = _FINER_FACE
         finer = settings.faintest / min(max(floor / 2, least), most)
@@ -77,7 +75,7 @@ def search(
         if finer > 1.2 * scale:
             scale = finer
             for quarters in rotations:
-                found.finer_scan(scale, quarters)
+                found.scan(scale, quarters, coarser=False)
 
     faces = distinct(found.faces)
     least_size = options.min_face_size or 0
@@ -110,17 +108,9 @@ class _Search:
         self._candidate_score = settings.candidate_score * min(max(leniency, 0.3), 1)
         self._likely_score = (self._candidate_score + settings.sure_score) / 2
 
-    def first_scan(self, scale: float, quarters: int = 0) -> bool:
+    def scan(self, scale: float, quarters: int = 0, *, coarser: bool = True) -> bool:
         """Look for faces that are rotated clockwise by `quarters`, and say if any was new."""
-        return self._scan(scale, quarters, self._candidate_score, coarser=True)
-
-    def finer_scan(self, scale: float, quarters: int) -> None:
-        caution = 1 if self.faces else _EMPTY_CAUTION
-        wanted = min(self._candidate_score * caution, self._likely_score)
-        self._scan(scale, quarters, wanted, coarser=False)
-
-    def _scan(self, scale: float, quarters: int, wanted: float, *, coarser: bool) -> bool:
-        photo, least = self._photo, self._options.min_score
+        photo, wanted, least = self._photo, self._candidate_score, self._options.min_score
         if quarters:
             wanted, least = self._likely_score, max(least, _TURNED_FACE_SCORE)
         candidates = scan(photo, self._detector, scale, wanted, quarters, coarser=coarser)

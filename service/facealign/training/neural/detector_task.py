@@ -42,6 +42,8 @@ _SIZES = ((9, 34), (28, 76), (62, 400))
 _PIECES = {256: 2.5, 200: 2.5, 130: 3.5, 84: 1.5}
 # A face under this many pixels is blurred when it is enlarged, and is drawn less often.
 _SHARP = 20
+# This share of the single faces are of the least size, which is hardest with no crowd around.
+_TINY_SHARE = 0.3
 _NO_POINTS = np.zeros(0, complex)
 
 Face = tuple[complex, complex, bool]
@@ -147,6 +149,8 @@ class DetectorTask:
             # A head alone, as on a poster: a small one must not be known only by its shoulders.
             staging.outline, least = random.choice(HEAD_MASKS), shorter / 9
         size = log_uniform(random, max(SMALLEST - 1, least), max(SMALLEST, 3.5 * least))
+        if random.random() < _TINY_SHARE:
+            size = log_uniform(random, SMALLEST - 1, 1.4 * SMALLEST)
         step = cmath.rect(
             1 / size, _roll(random, 0.42) - example.frame.roll * (-1) ** staging.mirrored
         )

@@ -32,9 +32,9 @@ _NEAR_LIMIT = 4
 _FINER_FACE = 15, 32
 # A face upside down can pass for a masked upright one, so turned faces must be surer.
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
-# Decoding a JPEG again, finer, costs as much as the first time. So a weak candidate must first
-# reach this share of the score in the pixels at hand.
-_GLANCE = 0.2
+# Decoding a JPEG again, finer, costs as much as the first time. So an unsure candidate with under
+# this many of the pixels at hand must first reach this share of the score in those.
+_GLANCED_SIZE, _GLANCE = 64, 0.2
 # A face with fewer visible points than this must have this score.
 _LEAST_VISIBLE, _COVERED_FACE_SCORE = 4, 0.9
 _TURNED_ROLL = 50  # Degrees.
@@ -159,7 +159,8 @@ class _Search:
         ]
 
     def _worth_decoding(self, candidates: list[Detection], least_score: float) -> list[Detection]:
-        weak = [each for each in candidates if each.score < self._likely_score]
+        sure, size = self._detector.settings.sure_score, _GLANCED_SIZE / self._photo.decoded_scale
+        weak = [each for each in candidates if each.score < sure and each.frame.size < size]
         if not weak:
             return candidates
         glances = self._confirm(self._photo.as_decoded(), weak, _GLANCE * least_score)

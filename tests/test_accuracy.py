@@ -4,26 +4,26 @@ import pytest
 from accuracy import Bench
 
 AT_LEAST = {
-    "real_cover": {"recall": 62, "precision": 71, "inner_recall": 52, "turned_away": 49},
-    "eyes": {"shut": 88, "open": 98},
+    "real_cover": {"recall": 64, "precision": 72.5, "inner_recall": 53, "turned_away": 52},
+    "eyes": {"shut": 92, "open": 98},
     "mouths": {"right": 74},
-    "wflw": {"found": 95.5},
-    "occluded": {"recall": 94},
-    "scenes": {"recall": 82, "dark": 55},
-    "reliable": {"over_10": 50},
-    "ar/neutral": {"right": 97},
+    "wflw": {"found": 97},
+    "occluded": {"recall": 92},
+    "scenes": {"recall": 86, "dark": 70},
+    "reliable": {"over_10": 60},
+    "ar/neutral": {"right": 96},
     "ar/sunglasses": {"right": 99},
-    "ar/scarf": {"right": 97},
-    "masked": {"right": 92.5},
+    "ar/scarf": {"right": 98},
+    "masked": {"right": 95},
 }
 AT_MOST = {
     "real_cover": {"false_regions": 0.5, "ece": 0.02},
-    "wflw": {"nme": 6.9, "failed": 18.5},
-    "common": {"nme": 3.45},
-    "occluded": {"nme": 5.05, "failed": 3.4},
+    "wflw": {"nme": 7.05, "failed": 17.2},
+    "common": {"nme": 3.4},
+    "occluded": {"nme": 4.8, "failed": 2.3},
     "scenes": {"false_per_100": 3},
-    "poses": {"yaw_error": 4.3, "profiles": 5},
-    "reliable": {"under_6": 2},
+    "poses": {"yaw_error": 4, "profiles": 4.5},
+    "reliable": {"under_6": 3},
     "no_face": {"false_per_100": 1.5},
 }
 

@@ -47,7 +47,7 @@ def test_most_faces_at_the_limit_are_found(model, head):
     for seed in range(20):
         build(collage := Collage(size, head, seed))
         found.append(all(collage.found(model)))
-    assert np.mean(found) > 0.5
+    assert np.mean(found) >= 0.8
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case != AT_THE_LIMIT])

@@ -35,8 +35,8 @@ _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
 # Decoding a JPEG again, finer, costs as much as the first time. So an unsure candidate with under
 # this many of the pixels at hand must first reach this share of the score in those.
 _GLANCED_SIZE, _GLANCE = 64, 0.2
-# A face with fewer visible points than this must have this score.
-_LEAST_VISIBLE, _COVERED_FACE_SCORE = 4, 0.9
+# A face of which no feature is visible must have this score.
+_FEATURES, _COVERED_FACE_SCORE = ("right_eye", "left_eye", "nose", "mouth"), 0.7
 _TURNED_ROLL = 50  # Degrees.
 _DOUBTFUL_ROLL = 0.25  # Radians.
 # A detector's sizes are rough, so `max_faces` places this many more faces than it keeps.
@@ -188,7 +188,7 @@ def _may_be_toppled(face: Face) -> bool:
 
 def _is_imagined(face: Face) -> bool:
     """The gap between a crowd's heads can pass for a face that is all covered."""
-    return face.score < _COVERED_FACE_SCORE and int(face.visible.sum()) < _LEAST_VISIBLE
+    return face.score < _COVERED_FACE_SCORE and max(map(face.regions.__getitem__, _FEATURES)) <= 0.5
 
 
 def _rotated_faces(photo: Photo, refused: Detection, confirm: Confirm) -> Iterator[Face]:

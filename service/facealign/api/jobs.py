@@ -1,11 +1,10 @@
 """Aligning the photos of a request."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from fastapi.routing import APIRoute
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 
@@ -23,13 +22,6 @@ from facealign.result import Alignment
 T = TypeVar("T")
 
 PHOTO = Intake("image", "max_upload_bytes")
-
-
-class DirectRoute(APIRoute):
-    """For a route that takes only the request. It skips FastAPI's solving of parameters."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
 
 
 async def find_model(connection: HTTPConnection, ref: str | None) -> Model:

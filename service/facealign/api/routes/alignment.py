@@ -11,7 +11,7 @@ from pydantic import Field
 from facealign.api import schemas
 from facealign.api.answers import Body, HeldBody, alignment_json, answer_as_made
 from facealign.api.describe import upload_operation
-from facealign.api.jobs import PHOTO, DirectRoute, Job, answer_photo, find_model
+from facealign.api.jobs import PHOTO, Job, answer_photo, find_model
 from facealign.api.problems import problem
 from facealign.api.queries import ModelQuery, PhotoQuery
 from facealign.api.service import Service, service_of
@@ -33,7 +33,7 @@ from facealign.photos.photo import Photo
 from facealign.photos.templates import TemplateName, aligned_crop
 from facealign.result import Alignment
 
-router = APIRouter(tags=["alignment"], route_class=DirectRoute)
+router = APIRouter(tags=["alignment"])
 
 BATCH = Intake("images", "max_batch_bytes", "max_batch_photos")
 _PHOTO_ERRORS = (TooManyPixels, NotAPhoto, DamagedPhoto)

@@ -8,7 +8,7 @@ from pydantic import Field, create_model
 from facealign.api import schemas
 from facealign.api.answers import Body
 from facealign.api.describe import upload_operation
-from facealign.api.jobs import PHOTO, DirectRoute, answer_photo
+from facealign.api.jobs import PHOTO, answer_photo
 from facealign.api.queries import PhotoQuery
 from facealign.checks.judge import check_photo
 from facealign.checks.rules import THRESHOLDS, CheckName, Rules
@@ -16,7 +16,7 @@ from facealign.errors import DamagedPhoto, NotAPhoto, TooManyPixels
 from facealign.photos.photo import Photo
 from facealign.result import Alignment
 
-router = APIRouter(tags=["alignment"], route_class=DirectRoute)
+router = APIRouter(tags=["alignment"])
 
 
 class _Query(PhotoQuery):

@@ -148,7 +148,7 @@ def _targets(staging: Staging, window: Window) -> tuple[object, ...]:
         as_xy((staging.points - window.centre) / half),
         staging.ordered(example.trust),
         staging.hidden(),
-        np.where(staging.pasted(), 1, own_trust) * staging.in_photo(),
+        np.where(staging.pasted, 1, own_trust) * staging.in_photo(),
         example.yaw / YAW_UNIT * (-1 if staging.mirrored else 1) if yaw_trust else 0,
         yaw_trust,
         (half.real, half.imag),

@@ -223,17 +223,18 @@ class Recipe:
 
     def _calibrated(self, folder: Path) -> tuple[landmarks.NeuralSettings, DetectorSettings]:
         given: dict[str, Any] = self._start.manifest.landmarker if self._start else {}
-        settings = landmarks.NeuralSettings(**given) if given else calibration.UNFITTED_LANDMARKER
+        begun = landmarks.NeuralSettings(**given) if given else calibration.UNFITTED_LANDMARKER
         network, detector = Network(folder / landmarks.NETWORK_FILE), self._detector(folder)
         cutouts = self._sources.cutouts(validation=True)
         refitted = not self._start or len(self._held_out) >= _FACES_FOR_CALIBRATION
+        settings = begun
         if refitted:
-            landmarker = landmarks.NeuralLandmarker(network, settings)
+            landmarker = landmarks.NeuralLandmarker(network, begun)
             settings = calibration.fit_points(landmarker, self._held_out, cutouts)
         if self._start and not (refitted and calibration.has_real_cover(self._held_out)):
             start = Network(self._start.folder / landmarks.NETWORK_FILE)
             settings = calibration.with_visibility_of(
-                landmarks.NeuralLandmarker(start, landmarks.NeuralSettings(**given)),
+                landmarks.NeuralLandmarker(start, begun),
                 landmarks.NeuralLandmarker(network, settings),
                 self._corpus.labelled.faces,
             )

@@ -4,6 +4,7 @@ import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from random import Random
 from typing import Any
@@ -81,10 +82,11 @@ class Staging:
     def hidden(self) -> Floats:
         """(68,) The probability that the photo or a layer hides each point, as far as is known."""
         own = self.example.hidden
-        return np.maximum(0.0 if own is None else self.ordered(own), self.pasted())
+        return np.maximum(0.0 if own is None else self.ordered(own), self.pasted)
 
+    @cached_property
     def pasted(self) -> Flags:
-        """(68,) True for each point that a layer hides."""
+        """(68,) True for each point that a layer hides. Read it only once all are laid."""
         hidden = np.zeros(scheme.COUNT, bool)
         for layer in self.layers:
             hidden |= layer.hides(self.points)

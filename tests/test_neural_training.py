@@ -3,7 +3,9 @@
 import cmath
 import json
 import shutil
+from collections import namedtuple
 from dataclasses import replace
+from itertools import islice
 from random import Random
 
 import cv2
@@ -23,8 +25,9 @@ from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import as_points
 from facealign.store.catalogue import Catalogue
-from facealign.training.neural import cover_teacher, loop, point_teacher
+from facealign.training.neural import batches, labelling, loop
 from facealign.training.neural.calibration import with_visibility_of
+from facealign.training.neural.conventions import under_moustache
 from facealign.training.neural.covering import covered_copies
 from facealign.training.neural.device import predict
 from facealign.training.neural.examples import Example
@@ -32,7 +35,7 @@ from facealign.training.neural.landmark_task import LandmarkTask
 from facealign.training.neural.networks import LandmarkNetwork
 from facealign.training.neural.occlusion import Occluder
 from facealign.training.neural.optimiser import Optimiser
-from facealign.training.neural.render import Pool, Renderer
+from facealign.training.neural.render import Renderer, pool_of
 from facealign.training.neural.shapes import Completer
 from facealign.training.neural.sprites import draw_sprites
 from facealign.training.neural.warp import Warp
@@ -138,18 +141,19 @@ def test_a_network_that_grew_slow_to_flag_is_scaled_back_to_its_start(model, exa
 
 def test_a_short_run_lowers_the_error(example):
     torch.manual_seed(0)
-    task, random = LandmarkTask(renderer_of(example), Pool([]), 6, 1), Random(0)
+    task = LandmarkTask(renderer_of(example), pool_of([]), 6, 1)
     network = LandmarkNetwork().to(memory_format=torch.channels_last)
     unseen, optimiser = replace(task, count=16).batch(Random(1)), Optimiser(network)
 
     def error():
         with torch.no_grad():
             points = predict(network, unseen.crops).points[:16]
-        return (points - unseen.targets.points).norm(dim=2).mean().item()
+        return (points - unseen.points).norm(dim=2).mean().item()
 
     before = error()
-    for _ in range(40):
-        loop.step(network, optimiser, task.losses(network, task.batch(random)), 3e-3)
+    optimiser.rate.fill_(3e-3)
+    for _ in islice(loop.learning(network, task, optimiser, batches.batches(task.batch, 0)), 40):
+        pass
     assert error() < 0.5 * before
 
 
@@ -210,7 +214,7 @@ def test_missing_points_are_guessed_from_the_known_ones(example):
 
 
 def test_faces_are_drawn_by_their_weights(example):
-    pool, random = Pool([example, replace(example, share=3)]), Random(0)
+    pool, random = pool_of([example, replace(example, share=3)]), Random(0)
     assert np.mean([pool.draw(random).share == 3 for _ in range(2000)]) == pytest.approx(0.75, 0.05)
 
 
@@ -231,7 +235,7 @@ def test_the_default_model_flags_what_a_covered_copy_hides(example, model):
 
 def test_only_steady_model_labels_that_agree_with_their_box_are_learnt_from(example):
     boxed = Example(example.photo, example.frame)
-    labels = point_teacher.ModelLabels(
+    labels = labelling.ModelLabels(
         np.stack([example.photo_points] * 4),
         sigma=np.full((4, 68), 0.01),
         hidden=np.zeros((4, 68)),
@@ -240,25 +244,78 @@ def test_only_steady_model_labels_that_agree_with_their_box_are_learnt_from(exam
         view_spread=np.array([0.005, 0.1, 0.005, 0.005]),
     )
     faces = [boxed] * 3 + [replace(boxed, frame=FaceFrame(400, 400, 90))]
-    good, *others = point_teacher.taught(faces, labels, boxed=True, flags=False)
+    good, *others = labelling.taught(faces, labels, labelling.Skill.PUPIL, boxed=True)
     assert good.photo_points == pytest.approx(example.photo_points)
     assert others == [None] * 3
 
 
-def test_the_cover_teacher_learns_flags_from_a_frozen_backbone(example, tmp_path):
+def test_a_teacher_is_trained_and_labels_the_faces(folder, tmp_path):
     from transformers import Dinov2Config, Dinov2Model
 
-    torch.manual_seed(0)
-    small = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, image_size=196)
-    Dinov2Model(small).save_pretrained(tmp_path)
-    backbone, mouth = cover_teacher.Backbone(str(tmp_path)), scheme.REGIONS["mouth"]
-    pixels, hidden = example.photo.view(1).pixels.copy(), np.zeros(68)
-    pixels[130:165, 195:255], hidden[mouth] = (0, 0, 255), 1
-    faces = [
-        replace(example, hidden=hidden * 0),
-        replace(example, photo=Photo.open(pixels), hidden=hidden),
-    ]
-    lessons = cover_teacher.lessons(faces * 80, renderer_of(example))[:160]
-    head = cover_teacher.fit_head(backbone.features(lessons), lessons)
-    plain, patched = cover_teacher.flags(backbone, head, faces)
-    assert plain.max() < 0.5 < patched[mouth].mean()
+    small = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2)
+    Dinov2Model(small).save_pretrained(tmp_path / "dino")
+    flagged = tmp_path / "flagged"
+    flagged.mkdir()
+    for i in range(55):
+        for suffix in ("png", "pts"):
+            shutil.copy(folder / f"face0.{suffix}", flagged / f"copy{i}.{suffix}")
+        (flagged / f"copy{i}.occ").write_text("1 " * 5 + "0 " * 63)
+    flags = ["--teacher", tmp_path / "dino", "--teacher-minutes", 0.02, "--from", "default"]
+    assert train(tmp_path, flagged, folder, *flags, "--checkpoints", tmp_path) == 0
+    (made,), (labels,) = manifests(tmp_path), tmp_path.glob(".training-*/teacher_labelled.npz")
+    settings = made["training"]["settings"]
+    assert settings["steps"]["teacher"] > 0
+    assert np.load(labels)["hidden"].shape == (settings["labelled_faces"], 68)
+
+
+def test_a_teacher_learns_no_flags_from_a_face_that_has_none(example):
+    flagged = replace(example, hidden=np.zeros(68))
+    unknown, known = (
+        LandmarkTask(renderer_of(face), pool_of([]), 8, 1, guesses_flags=False).batch(Random(0))
+        for face in (example, flagged)
+    )
+    assert not unknown.hidden_trust.any()
+    assert known.hidden_trust.mean() > 1
+
+
+def test_a_teacher_fills_in_missing_points_and_meets_the_others_half_way(example):
+    face = replace(example, trust=(np.arange(68) >= 3) * 1.0)
+    points = np.stack([example.photo_points + 2, example.photo_points + 30])
+    labels = labelling.ModelLabels(points, np.full((2, 68), 0.01), *[None] * 4)
+    near, far = labelling.corrected([face, face], labels)
+    assert (near.photo_points - example.photo_points)[:, 0] == pytest.approx([2] * 3 + [1] * 65)
+    assert near.trust.min() > 0.5
+    assert far is face
+
+
+@pytest.mark.parametrize(
+    ("covered", "still_hidden"),
+    [
+        ([*range(48, 55), *range(60, 65)], 5),  # A moustache.
+        ([*range(29, 36), *range(48, 55), *range(60, 65)], 12),  # A hand over the nose.
+        (range(48, 68), 20),
+    ],
+)
+def test_a_moustache_never_teaches_a_hidden_mouth(example, covered, still_hidden):
+    face = replace(example, hidden=np.isin(np.arange(68), covered) * 1.0)
+    assert under_moustache(face).hidden[scheme.REGIONS["mouth"]].sum() == still_hidden
+
+
+def test_a_replay_joins_whole_batches_of_the_newest_that_fit():
+    Pair = namedtuple("Pair", "pictures labels")
+
+    def stack(first):
+        numbers = torch.arange(first, first + 2)
+        return Pair(numbers[:, None, None].repeat(1, 3, 5), -numbers[:, None].repeat(1, 3))
+
+    replay = batches.Replay(stack(0), 2 * sum(field.nbytes for field in stack(0)))
+    for newest, kept in ((None, {0, 1}), (2, {0, 1, 2, 3}), (4, {2, 3, 4, 5})):
+        if newest:
+            replay.add(stack(newest))
+        seen = set()
+        for _ in range(100):
+            pictures, labels = replay.sample()
+            assert pictures.shape == (6, 5)
+            assert (pictures[:, 0] == -labels).all()
+            seen |= set(pictures[:, 0].tolist())
+        assert seen == kept

@@ -25,7 +25,7 @@ _EXTRAS = {
     "no_face": "photos with no face",
     "unlabelled": "photos with one face in the middle and no labels",
 }
-_LANDMARK_MINUTES, _DETECTOR_MINUTES = 90.0, 30.0
+_LANDMARK_MINUTES, _DETECTOR_MINUTES, _TEACHER_MINUTES = 90.0, 30.0, 120.0
 _TEACHER = "facebook/dinov2-small"
 _NO_LICENCE = "Not stated"
 
@@ -65,7 +65,14 @@ def add_parser(subparsers: Subparsers) -> None:
         nargs="?",
         const=_TEACHER,
         metavar="MODEL",
-        help=f"let a DINOv2 model flag cover on the faces that have no flags (default: {_TEACHER})",
+        help=f"first train a DINOv2 model to label points and cover (default: {_TEACHER})",
+    )
+    neural.add_argument(
+        "--teacher-minutes",
+        type=float,
+        default=_TEACHER_MINUTES,
+        metavar="N",
+        help="default: %(default)g; a fast GPU needs about 3",
     )
     neural.add_argument(
         "--landmarks-minutes",
@@ -132,7 +139,8 @@ def _check(args: argparse.Namespace, weights: dict[Path, float]) -> None:
         raise BadParameter(
             "A classic model is trained from nothing, on the labelled photos alone, unweighted."
         )
-    if not (0 < args.landmarks_minutes < 1e6 and 0 <= args.detector_minutes < 1e6):
+    minutes = args.landmarks_minutes, args.teacher_minutes, args.detector_minutes or 1
+    if not all(0 < each < 1e6 for each in minutes):
         raise BadParameter("Minutes must be above 0.")
     if args.detector_minutes == 0 and not args.start:
         raise BadParameter("--detector-minutes 0 keeps the detector of --from, which is not given.")
@@ -189,7 +197,8 @@ def _train(args: argparse.Namespace, weights: dict[Path, float], start: StoredMo
         from facealign.training.neural.sources import Sources, split_folders
 
         sources = Sources(split_folders(folders, weights), **extras)
-        budget = Budget(60 * args.detector_minutes, 60 * args.landmarks_minutes)
+        teaching = args.teacher_minutes if args.teacher else 0
+        budget = Budget(60 * args.detector_minutes, 60 * args.landmarks_minutes, 60 * teaching)
         trainer = Recipe(sources, budget, checkpoints, start, args.teacher).train
 
     licence = args.licence or _NO_LICENCE

@@ -1,5 +1,6 @@
 """Writing to a store. Each change is one rename, so a kill at any moment leaves it whole."""
 
+import math
 import os
 import re
 import shutil
@@ -53,8 +54,8 @@ def publish(
         files={path.name: checksum(path) for path in files},
         detector=detector,
         aligners={aligner: dict(settings) for aligner, settings in aligners.items()},
-        landmarker=dict(landmarker or {}),
-        search=dict(search or {}),
+        landmarker=_finite(landmarker or {}),
+        search=_finite(search or {}),
         training=dict(training),
         licence=licence,
         quality=dict(quality),
@@ -115,6 +116,11 @@ def promote_version(root: Path, stored: StoredModel) -> None:
     finally:
         temporary.unlink(missing_ok=True)
     _sync(root / name)
+
+
+def _finite(settings: Mapping[str, float]) -> dict[str, float]:
+    """JSON has no infinity. A limit that is left out is none."""
+    return {name: value for name, value in settings.items() if math.isfinite(value)}
 
 
 def _next_version(root: Path, name: str) -> int:

@@ -16,6 +16,7 @@ LEAST_FACES, MOST_FACES = 100, 400
 # A folder of shut eyes or open mouths differs there in fact, not by convention.
 _BY_CONVENTION = np.ones(scheme.COUNT, bool)
 _BY_CONVENTION[scheme.LID_GAPS] = _BY_CONVENTION[scheme.REGIONS["mouth"]] = False
+_UPPER_LIP, _LOWER_LIP, _NOSTRILS = slice(49, 54), slice(55, 60), slice(30, 36)
 
 
 def convention(faces: Sequence[Example], predicted: Floats) -> Points:
@@ -26,6 +27,20 @@ def convention(faces: Sequence[Example], predicted: Floats) -> Points:
     mean = (offsets * trust).sum(0) / (trust.sum(0) + 1)
     symmetric: Points = (mean - mean[scheme.MIRROR].conj()) / 2
     return symmetric * _BY_CONVENTION
+
+
+def under_moustache(face: Example) -> Example:
+    """A moustache hides the upper lip's edge, and no more: it must not make the mouth hidden.
+
+    Hardly anything else covers that lip and leaves the nose and the lower lip bare.
+    """
+    if (flags := face.hidden) is None or flags[_UPPER_LIP].mean() < 0.5:
+        return face
+    if max(flags[_LOWER_LIP].mean(), flags[_NOSTRILS].mean()) > 0.4:
+        return face
+    hidden = flags.copy()
+    hidden[scheme.REGIONS["mouth"]], hidden[_UPPER_LIP] = 0, flags[_UPPER_LIP]
+    return replace(face, hidden=hidden)
 
 
 def shifted(faces: Sequence[Example], offsets: Points) -> list[Example]:

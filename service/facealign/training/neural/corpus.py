@@ -1,29 +1,31 @@
-"""The examples that the networks learn from, and what the teachers add to them."""
+"""The examples that the networks learn from, and what a network's labels add to them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import nn
 
 from facealign.arrays import Floats
 from facealign.errors import BadParameter
 from facealign.shape import scheme
-from facealign.training.neural import conventions, cover_teacher, point_teacher
+from facealign.shape.frame import FaceFrame
+from facealign.shape.plane import Points
+from facealign.training.neural import conventions, labelling
 from facealign.training.neural.examples import Example, Scene, backgrounds, is_near, is_touching
+from facealign.training.neural.labelling import ModelLabels, Skill
 from facealign.training.neural.occlusion import Occluder
-from facealign.training.neural.point_teacher import ModelLabels
-from facealign.training.neural.render import Pool, Renderer, dark_share
+from facealign.training.neural.render import Pool, Renderer, dark_share, pool_of
 from facealign.training.neural.shapes import with_yaws
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.sprites import draw_sprites
 
 _MOST_BACKGROUNDS, _BACKGROUNDS_A_SCENE = 20_000, 15
-_LEAST_UNPLACED_SIZE, _FULL_UNPLACED_SIZE = 14, 26
+_LEAST_UNPLACED_SIZE, _FULL_UNPLACED_SIZE, _SHARP_SIZE = 14, 26, 20
 # A face that the network could not place is one that it would refuse, so it counts more.
 _UNPLACEABLE_SHARE = 5
 # An unlabelled photo's face is sought at these sizes, about the guess.
@@ -38,8 +40,30 @@ class Lessons:
     """Each has points."""
     scenes: Sequence[Scene]
 
+    @property
+    def boxed(self) -> list[Example]:
+        """The scenes' faces whose frames are only guessed."""
+        return [
+            Example(scene.photo, frame)
+            for scene in self.scenes
+            for frame, exact in zip(scene.frames, scene.exact, strict=True)
+            if not exact
+        ]
+
     @cached_property
-    def unplaced(self) -> Pool:
+    def scene_faces(self) -> Pool[tuple[Scene, FaceFrame]]:
+        """Each with its scene. A crowd's faces are much alike, and a tiny one is blurred."""
+        pairs = [(scene, frame) for scene in self.scenes for frame in scene.frames]
+        shares = (
+            min(frame.size / _SHARP_SIZE, 1) ** 2
+            * dark_share(Example(scene.photo, frame))
+            / len(scene.frames) ** 0.5
+            for scene, frame in pairs
+        )
+        return Pool(pairs, shares)
+
+    @cached_property
+    def unplaced(self) -> Pool[Example]:
         """The scenes' faces, the hardest and smallest too, to teach only that they are faces."""
         faces = []
         for scene in self.scenes:
@@ -49,7 +73,14 @@ class Lessons:
                     hardness = 1 if exact else _UNPLACEABLE_SHARE
                     share = min(frame.size / _FULL_UNPLACED_SIZE, 1) ** 2 * dark_share(face)
                     faces.append(replace(face, share=share * hardness))
-        return Pool(faces)
+        return pool_of(faces)
+
+
+class Labeller(NamedTuple):
+    name: str
+    """Its labels are kept under this name, so that a resumed run has the same ones."""
+    network: Callable[[], nn.Module]
+    skill: Skill
 
 
 def kept(path: Path, work: Callable[[], dict[str, Floats]]) -> dict[str, Floats]:
@@ -62,17 +93,10 @@ def kept(path: Path, work: Callable[[], dict[str, Floats]]) -> dict[str, Floats]
 
 
 class Corpus:
-    def __init__(self, sources: Sources, teacher: str | None, checkpoints: Path) -> None:
-        """`teacher` names the backbone of the cover teacher."""
+    def __init__(self, sources: Sources, checkpoints: Path) -> None:
         self._sources, self._checkpoints = sources, checkpoints
-        self.labelled = Lessons(with_yaws(sources.labelled()), sources.whole_scenes())
-        flagged = sum(face.hidden is not None for face in self.labelled.faces)
-        if teacher and flagged < cover_teacher.LEAST_FLAGGED_FACES:
-            raise BadParameter(
-                f"The teacher learns from faces with .occ flags. There are {flagged}; "
-                f"it needs {cover_teacher.LEAST_FLAGGED_FACES}."
-            )
-        self._backbone = cover_teacher.Backbone(teacher) if teacher else None
+        faces = with_yaws(list(map(conventions.under_moustache, sources.labelled())))
+        self.labelled = Lessons(faces, sources.whole_scenes())
         rng, scenes = np.random.default_rng(0), self.labelled.scenes
         self._occluder = Occluder(draw_sprites(rng), sources.cutouts())
         count = min(_MOST_BACKGROUNDS, 300 + _BACKGROUNDS_A_SCENE * len(scenes))
@@ -84,103 +108,52 @@ class Corpus:
     def renderer(self, lessons: Lessons, lookalikes: Sequence[Example] = ()) -> Renderer:
         return Renderer(lessons.faces, [*self._empties, *lookalikes], self._blanks, self._occluder)
 
-    def taught(
-        self,
-        name: str,
-        network: Callable[[], nn.Module],
-        *,
-        flags: bool = False,
-        one_convention: bool = False,
-    ) -> Lessons:
-        """With the labels that `network` and the cover teacher add, kept under `name`.
-
-        With `flags`, the network is trusted on cover and yaw too, where nothing else says. With
-        `one_convention`, all labels are moved to the first folder's.
-        """
-        faces, scenes = list(self.labelled.faces), self.labelled.scenes
-        boxed = [
-            Example(scene.photo, frame)
-            for scene in scenes
-            for frame, exact in zip(scene.frames, scene.exact, strict=True)
-            if not exact
-        ]
-
-        def labels(part: str, asked: Sequence[Example], zooms: Sequence[float]) -> ModelLabels:
-            path = self._checkpoints / f"{name}_{part}.npz"
-            work = point_teacher.label
-            return ModelLabels(**kept(path, lambda: work(network(), asked, zooms)._asdict()))
-
-        found: list[Example | None] = []
-        if self._unlabelled:
-            answers = labels("unlabelled", self._unlabelled, _UNLABELLED_ZOOMS)
-            rough = list(map(Example.with_points, self._unlabelled, answers.points))
-            pairs = zip(self._unlabelled, self._flagged("unlabelled", rough), strict=True)
-            asked = [replace(face, hidden=flagged.hidden) for face, flagged in pairs]
-            found += point_teacher.taught(asked, answers, boxed=False, flags=flags)
-        if boxed:
-            placed = point_teacher.taught(
-                boxed, labels("scenes", boxed, [1]), boxed=True, flags=flags
-            )
-            found, scenes = found + placed, _with_exact_frames(scenes, placed)
-        faces = self._flagged("labelled", faces)
-        if flags:
-            faces = point_teacher.with_flags(faces, labels("labelled", faces, [1]))
-        added = [face for face in found if face and face.share]
-        if one_convention:
-            faces = self._in_one_convention(
-                faces, added, lambda i, some: labels(f"folder{i}", some, [1])
-            )
-        else:
-            faces += added
-        return Lessons([_favouring_rare(face) for face in with_yaws(faces)], scenes)
-
-    def _in_one_convention(
-        self,
-        labelled: Sequence[Example],
-        added: Sequence[Example],
-        labels: Callable[[int, Sequence[Example]], ModelLabels],
-    ) -> list[Example]:
-        remaining = iter(labelled)
+    def in_one_convention(self, labeller: Labeller) -> Lessons:
+        """The labelled faces, each folder's moved by how it differs from the first folder's."""
+        remaining = iter(self.labelled.faces)
         groups = [list(islice(remaining, len(folder.fitted))) for folder in self._sources.folders]
         if len(groups) == 1 or len(groups[0]) < conventions.LEAST_FACES:
-            return [*labelled, *added]
-        offsets = {}
-        for i, group in enumerate(groups):
-            if (
-                len(some := group[:: len(group) // conventions.MOST_FACES + 1])
-                >= conventions.LEAST_FACES
-            ):
-                offsets[i] = conventions.convention(some, labels(i, some).points)
-        moved = (
-            conventions.shifted(g, offsets[0] - offsets.get(i, offsets[0]))
-            for i, g in enumerate(groups)
-        )
-        return [*chain(*moved), *conventions.shifted(added, offsets[0])]
+            return self.labelled
+
+        def convention(i: int) -> Points:
+            some = groups[i][:: len(groups[i]) // conventions.MOST_FACES + 1]
+            return conventions.convention(some, self._labels(labeller, f"folder{i}", some).points)
+
+        first, faces = convention(0), list(groups[0])
+        for i, group in enumerate(groups[1:], 1):
+            measured = len(group) >= conventions.LEAST_FACES
+            faces += conventions.shifted(group, first - convention(i)) if measured else group
+        return replace(self.labelled, faces=faces)
+
+    def taught(self, labelled: Lessons, labeller: Labeller) -> Lessons:
+        """`labelled`, and the faces of the scenes and unlabelled photos that `labeller` places."""
+        faces, scenes, found = labelled.faces, labelled.scenes, []
+        if unlabelled := self.unlabelled:
+            answers = self._labels(labeller, "unlabelled", unlabelled, _UNLABELLED_ZOOMS)
+            found += labelling.taught(unlabelled, answers, labeller.skill, boxed=False)
+        if boxed := labelled.boxed:
+            answers = self._labels(labeller, "scenes", boxed)
+            placed = labelling.taught(boxed, answers, labeller.skill, boxed=True)
+            found, scenes = found + placed, _with_exact_frames(scenes, placed)
+        if labeller.skill > Skill.PUPIL:
+            answers = self._labels(labeller, "labelled", faces)
+            faces = labelling.with_flags(faces, answers)
+            if labeller.skill is Skill.TEACHER:
+                faces = labelling.corrected(faces, answers)
+        faces = with_yaws([*faces, *(face for face in found if face and face.share)])
+        return Lessons([_favouring_rare(conventions.under_moustache(f)) for f in faces], scenes)
 
     @cached_property
-    def _unlabelled(self) -> list[Example]:
+    def unlabelled(self) -> list[Example]:
         return self._sources.unlabelled_faces()
 
-    def _flagged(self, name: str, faces: list[Example]) -> list[Example]:
-        """The faces, with the cover teacher's flags on those that had none."""
-        if (backbone := self._backbone) is None:
-            return faces
-        asked = [face for face in faces if face.hidden is None]
-        path = self._checkpoints / f"cover_{name}.npz"
-        answers = kept(path, lambda: {"hidden": cover_teacher.flags(backbone, self._head, asked)})
-        hidden = iter(answers["hidden"])
-        return [replace(f, hidden=next(hidden)) if f.hidden is None else f for f in faces]
-
-    @cached_property
-    def _head(self) -> cover_teacher.CoverHead:
-        backbone, path = self._backbone, self._checkpoints / "cover_head.pt"
-        assert backbone is not None
-        if not path.exists():
-            flagged = [face for face in self.labelled.faces if face.hidden is not None]
-            lessons = cover_teacher.lessons(flagged, self.renderer(self.labelled))
-            features = torch.cat([*map(backbone.features, cover_teacher.in_batches(lessons))])
-            torch.save(cover_teacher.fit_head(features, lessons).state_dict(), path)
-        return cover_teacher.CoverHead.of(torch.load(path, weights_only=True))
+    def _labels(
+        self, labeller: Labeller, part: str, faces: Sequence[Example], zooms: Sequence[float] = (1,)
+    ) -> ModelLabels:
+        path = self._checkpoints / f"{labeller.name}_{part}.npz"
+        return ModelLabels(
+            **kept(path, lambda: labelling.label(labeller.network(), faces, zooms)._asdict())
+        )
 
 
 def _with_exact_frames(scenes: Sequence[Scene], placed: Sequence[Example | None]) -> list[Scene]:

@@ -4,8 +4,6 @@ import cmath
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
 from random import Random
 from typing import NamedTuple
 
@@ -20,7 +18,7 @@ from facealign.detection.grid import NOMINAL, STRIDES
 from facealign.detection.neural import log_light
 from facealign.shape.frame import FaceFrame
 from facealign.training.neural.camera import photograph
-from facealign.training.neural.device import DEVICE, predict
+from facealign.training.neural.device import predict
 from facealign.training.neural.examples import Example, Scene, axis, centre
 from facealign.training.neural.render import (
     BACKDROP_SIDE,
@@ -28,7 +26,6 @@ from facealign.training.neural.render import (
     Pool,
     Renderer,
     Staging,
-    dark_share,
     log_uniform,
 )
 from facealign.training.neural.window import Window
@@ -40,10 +37,9 @@ _SIDE = BACKDROP_SIDE
 _SIZES = ((9, 34), (28, 76), (62, 400))
 # A mosaic's pieces have sides up to one of these, by these weights.
 _PIECES = {256: 2.5, 200: 2.5, 130: 3.5, 84: 1.5}
-# A face under this many pixels is blurred when it is enlarged, and is drawn less often.
-_SHARP = 20
 # This share of the single faces are of the least size, which is hardest with no crowd around.
 _TINY_SHARE = 0.3
+_MOST_FACES = 32
 _NO_POINTS = np.zeros(0, complex)
 
 Face = tuple[complex, complex, bool]
@@ -51,9 +47,9 @@ Face = tuple[complex, complex, bool]
 
 
 class Batch(NamedTuple):
-    pictures: Pixels
+    pictures: Tensor
     faces: Tensor
-    """(n, most, 5) x, y and size in pixels, roll, and whether they are exact. Size 0 is padding."""
+    """(n, _MOST_FACES, 5) x, y and size in pixels, roll, and whether exact. Size 0 is padding."""
     known: Tensor
     """(n, _SIDE / 8, _SIDE / 8) False where there may be a face that has no label."""
 
@@ -64,7 +60,8 @@ class DetectorTask:
 
     renderer: Renderer
     scenes: Sequence[Scene]
-    unplaced: Pool
+    scene_faces: Pool[tuple[Scene, FaceFrame]]
+    unplaced: Pool[Example]
     count: int
     lookalikes: Sequence[tuple[Scene, FaceFrame]] = ()
     """What it has taken for a face."""
@@ -73,8 +70,9 @@ class DetectorTask:
         pictures = np.empty((self.count, _SIDE, _SIDE, 3), np.uint8)
         known = np.ones((self.count, _SIDE // 8, _SIDE // 8), bool)
         line = np.arange(4, _SIDE, 8)
-        cells, listed = line + 1j * line[:, None], []
-        for picture, mask in zip(pictures, known, strict=True):
+        cells = line + 1j * line[:, None]
+        packed = np.zeros((self.count, _MOST_FACES, 5), np.float32)
+        for picture, mask, table in zip(pictures, known, packed, strict=True):
             rows = []
             longest = random.choices(list(_PIECES), list(_PIECES.values()))[0]
             for left, top, width, height in _pieces(random, 0, 0, _SIDE, _SIDE, longest):
@@ -97,11 +95,10 @@ class DetectorTask:
                         place += corner
                         rows.append((place.real, place.imag, size, roll, exact - 2 * (beyond > 0)))
             log_light(picture)
-            listed.append(rows)
-        packed = np.zeros((self.count, max(1, *map(len, listed)), 5), np.float32)
-        for row, rows in zip(packed, listed, strict=True):
-            row[: len(rows)] = np.reshape(rows, (-1, 5))
-        return Batch(pictures, *(torch.from_numpy(a).to(DEVICE) for a in (packed, known)))
+            # Where some faces are left out, no cell is known to be background.
+            mask &= len(rows) <= _MOST_FACES
+            table[: len(rows)] = np.reshape(rows, (-1, 5))[:_MOST_FACES]
+        return Batch(*map(torch.from_numpy, (pictures, packed, known)))
 
     def losses(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
         grids = predict(network, batch.pictures)
@@ -112,18 +109,6 @@ class DetectorTask:
         score, place, roll, positives = torch.stack(levels).sum(0)
         positives = positives.clamp(min=1)
         return {"score": score / positives, "place": place / positives, "roll": roll / positives}
-
-    @cached_property
-    def _scene_faces(self) -> tuple[list[tuple[Scene, FaceFrame]], list[float]]:
-        """Each with its scene, and their cumulative weights. A crowd's faces are much alike."""
-        pairs = [(scene, frame) for scene in self.scenes for frame in scene.frames]
-        weights = (
-            min(frame.size / _SHARP, 1) ** 2
-            * dark_share(Example(scene.photo, frame))
-            / len(scene.frames) ** 0.5
-            for scene, frame in pairs
-        )
-        return pairs, list(accumulate(weights))
 
     def _backdrop(self, random: Random, width: int, height: int) -> Pixels:
         """Some are far more vivid than a face, or have its colour."""
@@ -139,7 +124,7 @@ class DetectorTask:
         renderer, kind, shorter = self.renderer, random.random(), min(width, height)
         if kind < 0.1:
             example = renderer.blanks.draw(random)
-        elif kind < 0.18 and self.unplaced.examples:
+        elif kind < 0.18 and self.unplaced.items:
             example = self.unplaced.draw(random)
         else:
             example = renderer.faces.draw(random)
@@ -165,9 +150,9 @@ class DetectorTask:
     ) -> tuple[Staging, Window, list[Face]]:
         scene, mirrored = random.choice(self.scenes), random.random() < 0.5
         kind, zoom = random.random(), log_uniform(random, 0.45, 1.8)
-        face, (pairs, bounds) = None, self._scene_faces
-        if pairs and kind < 0.6:
-            ((scene, face),) = random.choices(pairs, cum_weights=bounds)
+        face = None
+        if self.scene_faces.items and kind < 0.6:
+            scene, face = self.scene_faces.draw(random)
         elif self.lookalikes and kind > 0.75:
             scene, face = random.choice(self.lookalikes)
         photo = scene.photo

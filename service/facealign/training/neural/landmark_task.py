@@ -3,6 +3,7 @@
 import cmath
 import math
 from dataclasses import dataclass
+from functools import cache
 from random import Random
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from facealign.shape import scheme
 from facealign.shape.plane import as_xy
 from facealign.training.neural.camera import photograph
 from facealign.training.neural.device import DEVICE, predict
+from facealign.training.neural.examples import Example
 from facealign.training.neural.networks import ERROR_UNIT, MARGIN, NO_FACE, SIDE, YAW_UNIT, Peaks
 from facealign.training.neural.render import Pool, Renderer, Staging
 from facealign.training.neural.window import Window
@@ -24,84 +26,79 @@ from facealign.training.neural.window import Window
 # A photo's own cover is harder to learn than pasted cover. Where a label has no flags, most points
 # are visible all the same.
 _FLAGGED_TRUST, _UNFLAGGED_TRUST = 1.7, 0.1
-_GAPS = np.vstack([scheme.LID_GAPS, scheme.LIP_GAPS]).T
 
 
-class Targets(NamedTuple):
-    """Of the crops that have points. Each field is stacked over them."""
-
+class Batch(NamedTuple):
+    crops: Tensor
+    """The views of one face are together."""
+    others: Tensor
+    """Crops that teach only their class."""
+    classes: Tensor
+    """Of the `others`. The fields below are of the `crops`."""
     points: Tensor
-    """(68, 2) From -1 to 1 across the crop."""
+    """(n, 68, 2) From -1 to 1 across the crop."""
     trust: Tensor
     hidden: Tensor
     hidden_trust: Tensor
     yaw: Tensor
     yaw_trust: Tensor
     half: Tensor
-    """(2,) The step from the crop's centre to its right side, on the face's plane."""
-
-
-class Batch(NamedTuple):
-    crops: Pixels
-    """Those with points come first, the views of one face together."""
-    classes: Tensor
-    targets: Targets
+    """(n, 2) The step from the crop's centre to its right side, on the face's plane."""
 
 
 @dataclass(frozen=True)
 class LandmarkTask:
     renderer: Renderer
-    unplaced: Pool
+    unplaced: Pool[Example]
     """Faces whose points are unknown."""
     count: int
     """A batch's crops with points. It also has a third as many that teach only the class."""
     views: int
     """Crops of each face. With two, the network also learns to give both the same points."""
+    guesses_flags: bool = True
+    """False for a network that is to flag the faces with none, and so must learn no guess."""
 
     def batch(self, random: Random) -> Batch:
-        renderer, crops, classes, rows = self.renderer, [], [], []
+        renderer, crops, others, classes, rows = self.renderer, [], [], [], []
         for _ in range(self.count // self.views):
             face = renderer.faces.draw(random)
-            staging = renderer.stage(random, face, bend=random.random() < 0.35, cover=1.15)
+            staging = renderer.stage(random, face, bend=random.random() < 0.5, cover=1.15)
             camera = random.random()
             for _ in range(self.views):
                 window = _window(random, staging)
                 crops.append(_crop(staging, window, Random(camera), random))
-                classes.append(0)
-                rows.append(_targets(staging, window))
+                rows.append(_targets(staging, window, self.guesses_flags))
         for _ in range(max(3, self.count // 3)):
             kind, quarters = random.random(), random.randrange(1, 4)
             if kind < 0.48:
                 example, quarters = renderer.empties.draw(random), NO_FACE
-            elif kind < 0.86 and self.unplaced.examples:
+            elif kind < 0.86 and self.unplaced.items:
                 example, quarters = self.unplaced.draw(random), quarters * (kind < 0.51)
             else:
                 example = renderer.faces.draw(random)
             staging = renderer.stage(random, example, bend=False, cover=0.3)
-            crops.append(_crop(staging, _window(random, staging, quarters), random, random))
+            others.append(_crop(staging, _window(random, staging, quarters), random, random))
             classes.append(quarters)
-        columns = (torch.tensor(np.array(c, np.float32), device=DEVICE) for c in zip(*rows))  # noqa: B905
-        return Batch(np.stack(crops), torch.tensor(classes, device=DEVICE), Targets(*columns))
+        columns = (np.array(column, np.float32) for column in zip(*rows, strict=True))
+        return Batch(*map(torch.from_numpy, [*map(np.array, (crops, others, classes)), *columns]))
 
-    def losses(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
-        seen: Peaks = predict(network, batch.crops)
-        return self.compare(seen, batch)
-
-    def compare(self, seen: Peaks, batch: Batch) -> dict[str, Tensor]:
-        truth, n = batch.targets, len(batch.targets.points)
+    def losses(self, network: nn.Module, truth: Batch) -> dict[str, Tensor]:
+        seen: Peaks = predict(network, torch.cat([truth.crops, truth.others]))
+        n = len(truth.crops)
         error = seen.points[:n] - truth.points
         # On the face's plane, so that a face counts the same at any zoom.
         miss = torch.view_as_complex(error) * torch.view_as_complex(truth.half)[:, None]
         weight = truth.trust * (1 - 0.1 * truth.hidden)
         # A label's shape is surer than its place: sets differ in where they put the whole face.
         offset = (miss * weight).sum(1, keepdim=True) / (weight.sum(1, keepdim=True) + 1e-6)
-        upper, lower = _GAPS
-        gaps = (miss[:, upper] - miss[:, lower]).imag.abs() * weight[:, upper] * weight[:, lower]
+        (upper, lower), (upper_weight, lower_weight) = _at_gaps(miss.imag), _at_gaps(weight)
+        gaps = (upper - lower).abs() * upper_weight * lower_weight
         factors = seen.factors[:n]
         entropy = functional.binary_cross_entropy_with_logits
         # A face with next to nothing showing need not be known for one.
-        showing = functional.pad(truth.hidden.mean(1) < 0.88, (0, len(batch.crops) - n), value=True)
-        classes = functional.cross_entropy(seen.classes, batch.classes, reduction="none")
+        showing = functional.pad(truth.hidden.mean(1) < 0.88, (0, len(truth.others)), value=True)
+        wanted = functional.pad(truth.classes, (n, 0))
+        classes = functional.cross_entropy(seen.classes, wanted, reduction="none")
         losses = {
             "place": 10 * ((_length(miss) + _length(miss - offset)) * weight).mean(),
             "gaps": 10 * gaps.mean(),
@@ -139,20 +136,33 @@ def _crop(staging: Staging, window: Window, camera: Random, noise: Random) -> Pi
     return standardised(photograph(staging.draw(window), camera, coarsest, noise))
 
 
-def _targets(staging: Staging, window: Window) -> tuple[object, ...]:
-    """One row of `Targets`."""
+def _targets(staging: Staging, window: Window, guesses_flags: bool) -> tuple[object, ...]:
+    """One row of a `Batch`, from `points` on."""
     example, half = staging.example, window.step * SIDE / 2
-    own_trust = _UNFLAGGED_TRUST if example.hidden is None else _FLAGGED_TRUST
+    if example.hidden is None:
+        hidden_trust = np.where(staging.pasted, 1, _UNFLAGGED_TRUST) * guesses_flags
+    else:
+        hidden_trust = np.where(staging.pasted, 1, _FLAGGED_TRUST)
     yaw_trust = 0 if staging.warp and staging.warp.turns else example.yaw_trust
     return (
         as_xy((staging.points - window.centre) / half),
         staging.ordered(example.trust),
         staging.hidden(),
-        np.where(staging.pasted, 1, own_trust) * staging.in_photo(),
+        hidden_trust * staging.in_photo(),
         example.yaw / YAW_UNIT * (-1 if staging.mirrored else 1) if yaw_trust else 0,
         yaw_trust,
         (half.real, half.imag),
     )
+
+
+def _at_gaps(values: Tensor) -> list[Tensor]:
+    """Of values (n, 68), those at the upper and at the lower side of the lids' and lips' gaps."""
+    return [values.index_select(1, side) for side in _gap_sides()]
+
+
+@cache
+def _gap_sides() -> Tensor:
+    return torch.tensor(np.vstack([scheme.LID_GAPS, scheme.LIP_GAPS]).T, device=DEVICE)
 
 
 def _length(vectors: Tensor) -> Tensor:

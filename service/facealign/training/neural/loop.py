@@ -1,7 +1,9 @@
 """The training loop: sized by the clock, and resumable."""
 
+import math
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -11,16 +13,17 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from facealign.training.neural.device import DEVICE
+from facealign.training.neural.batches import batches
+from facealign.training.neural.device import DEVICE, ON_GPU, recorded
 from facealign.training.neural.optimiser import Optimiser
 
 _SECONDS_BETWEEN_CHECKPOINTS = 30
-_WARM_UP, _COOL_DOWN = 0.01, 0.8
+_WARM_UP, _COOL_DOWN = 0.02, 0.8
 
 
 class Task(Protocol):
     def batch(self, random: Random) -> Any:
-        """A fresh random batch."""
+        """A fresh random batch, as `batches.Draw` describes it."""
 
     def losses(self, network: nn.Module, batch: Any) -> dict[str, Tensor]:
         """The terms to minimise."""
@@ -38,11 +41,29 @@ class Schedule:
         return self.rate * min(done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
 
 
-def step(network: nn.Module, optimiser: Optimiser, losses: dict[str, Tensor], rate: float) -> None:
-    network.zero_grad()
-    torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
-    nn.utils.clip_grad_norm_(network.parameters(), 2.0, error_if_nonfinite=True)
-    optimiser.step(rate)
+def learning(
+    network: nn.Module, task: Task, optimiser: Optimiser, fed: Iterator[Any]
+) -> Iterator[dict[str, float]]:
+    """Takes a step on each batch, and gives its losses and the gradient's norm."""
+
+    def step() -> tuple[list[str], Tensor]:
+        network.zero_grad()
+        losses = task.losses(network, batch)
+        terms = torch.stack(list(losses.values()))
+        terms.sum().backward()  # type: ignore[no-untyped-call]
+        norm = nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        optimiser.step()
+        return [*losses, "gradient"], torch.cat([terms.detach(), norm[None]])
+
+    batch = next(fed)
+    run = recorded(step) if ON_GPU else step
+    while True:
+        names, values = run()
+        figures = dict(zip(names, values.tolist(), strict=True))
+        if not math.isfinite(figures["gradient"]):
+            raise FloatingPointError("Training diverged. Run it again to resume.")
+        yield figures
+        batch = next(fed)
 
 
 def fit(
@@ -57,7 +78,7 @@ def fit(
         network.load_state_dict(state["network"])
         optimiser.restore(state["moments"])
         spent, steps = state["spent"], state["steps"]
-    random, means = Random(steps), dict[str, float]()
+    means: dict[str, float] = {}
 
     def save() -> None:
         partial = checkpoint.with_suffix(".partial")
@@ -67,19 +88,16 @@ def fit(
 
     total, end = round(schedule.seconds), until * schedule.seconds
     began, saved = time.monotonic() - spent, spent
-    # The next batch is drawn while the network learns from this one.
     with (
-        ThreadPoolExecutor(1) as drawing,
+        closing(batches(task.batch, steps)) as fed,
         tqdm(desc=checkpoint.stem, total=total, initial=round(spent), unit="s") as bar,
     ):
-        coming = drawing.submit(task.batch, random)
+        stepping = learning(network, task, optimiser, fed)
         while spent < end:
-            batch, coming = coming.result(), drawing.submit(task.batch, random)
-            losses = task.losses(network, batch)
-            step(network, optimiser, losses, schedule.rate_at(spent))
-            for name, loss in losses.items():
-                means[name] = 0.99 * means.get(name, loss.item()) + 0.01 * loss.item()
+            for name, value in next(stepping).items():
+                means[name] = 0.99 * means.get(name, value) + 0.01 * value
             spent, steps = time.monotonic() - began, steps + 1
+            optimiser.rate.fill_(schedule.rate_at(spent))
             shown = {name: f"{mean:.3f}" for name, mean in means.items()}
             bar.set_postfix(shown | {"steps": str(steps)}, refresh=False)
             bar.update(min(round(spent), total) - bar.n)

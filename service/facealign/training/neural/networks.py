@@ -46,7 +46,8 @@ def stage(inputs: int, outputs: int, depth: int) -> nn.Sequential:
 
 
 def doubled(x: Tensor) -> Tensor:
-    return functional.interpolate(x, scale_factor=2)
+    with torch.autocast(x.device.type, enabled=False):  # On a GPU it would widen the type.
+        return functional.interpolate(x, scale_factor=2)
 
 
 class Peaks(NamedTuple):

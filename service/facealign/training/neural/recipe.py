@@ -5,7 +5,7 @@ import math
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,6 +17,7 @@ from torch import nn
 from facealign.arrays import Floats, Pixels
 from facealign.detection import neural as detection
 from facealign.detection.base import DetectorSettings
+from facealign.errors import BadParameter
 from facealign.fitting.settings import NEURAL_SETTINGS
 from facealign.landmarkers import neural as landmarks
 from facealign.runtime import Network
@@ -24,15 +25,17 @@ from facealign.shape.frame import FaceFrame
 from facealign.shape.pdm import ShapeModel
 from facealign.store.manifest import StoredModel
 from facealign.training.neural import calibration, lookalikes
-from facealign.training.neural.corpus import Corpus, Lessons, kept
+from facealign.training.neural.corpus import Corpus, Labeller, Lessons, kept
 from facealign.training.neural.detector_task import DetectorTask
 from facealign.training.neural.device import DEVICE
 from facealign.training.neural.examples import Example, Scene, is_near
 from facealign.training.neural.export import export_detector, export_landmarks
+from facealign.training.neural.labelling import Skill
 from facealign.training.neural.landmark_task import LandmarkTask
 from facealign.training.neural.loop import Schedule, Task, fit
 from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork
 from facealign.training.neural.sources import Sources
+from facealign.training.neural.teacher import LEAST_FLAGGED_FACES, Teacher
 from facealign.training.neural.weights import (
     DETECTOR_WEIGHTS,
     LANDMARK_WEIGHTS,
@@ -46,7 +49,8 @@ from facealign.training.release import Trained
 _FIRST_LABELS, _SECOND_LABELS, _PAIRS = 0.14, 0.5, 0.85
 # The shares of the detector's time after which its mistakes are sought.
 _LOOKALIKES = 0.15, 0.45, 0.7
-_LANDMARK_RATE, _DETECTOR_RATE = 3e-3, 4e-3
+_LANDMARK_RATE, _DETECTOR_RATE, _TEACHER_RATE = 3e-3, 4e-3, 1.5e-3
+_LANDMARK_BATCH, _DETECTOR_BATCH, _TEACHER_BATCH = 52, 14, 9
 # With fewer faces or seconds than these, a model that is trained on gets a lower learning rate.
 _PLENTY_OF_FACES, _PLENTY_OF_SECONDS = 7000, 4 * 3600
 # With fewer faces or held-out ones, it keeps its shape model or its calibration.
@@ -61,6 +65,7 @@ class Budget:
 
     detector: float
     landmarks: float
+    teacher: float
 
 
 class Recipe:
@@ -74,11 +79,16 @@ class Recipe:
     ) -> None:
         self._sources, self._budget, self._checkpoints = sources, budget, checkpoints
         self._start, self._teacher = start, teacher
-        # A CPU gains nothing from a large batch, and more from frequent steps.
-        self._batch = 4 if DEVICE.type == "cuda" else 1
         self._steps = {"detector": 0, "landmarks": 0}
         torch.manual_seed(0)
-        self._corpus = Corpus(sources, teacher, checkpoints)
+        flagged = sum(face.covered is not None for f in sources.folders for face in f.fitted)
+        if teacher and flagged < LEAST_FLAGGED_FACES:
+            raise BadParameter(
+                f"The teacher learns from faces with .occ flags. There are {flagged}; "
+                f"it needs {LEAST_FLAGGED_FACES}."
+            )
+        self._teacher_network = Teacher(teacher) if teacher else None
+        self._corpus = Corpus(sources, checkpoints)
 
     def train(self, folder: Path) -> Trained:
         """Write a model's files into `folder`."""
@@ -102,7 +112,7 @@ class Recipe:
             "seconds": asdict(self._budget),
             "steps": self._steps,
         }
-        return Trained(settings, NEURAL_SETTINGS, _finite(landmarker), _finite(search))
+        return Trained(settings, NEURAL_SETTINGS, asdict(landmarker), asdict(search))
 
     def train_detector(self, folder: Path) -> None:
         if self._start and not self._budget.detector:
@@ -112,7 +122,9 @@ class Recipe:
         lessons, network = self._first_lessons, DetectorNetwork()
         self._begin(network, DETECTOR_WEIGHTS)
         renderer, checkpoint = self._corpus.renderer(lessons), self._checkpoints / "detector.pt"
-        task = DetectorTask(renderer, lessons.scenes, lessons.unplaced, 14 * self._batch)
+        task = DetectorTask(
+            renderer, lessons.scenes, lessons.scene_faces, lessons.unplaced, _DETECTOR_BATCH
+        )
         schedule = self._schedule(self._budget.detector, _DETECTOR_RATE)
         for share in _LOOKALIKES:
             fit(network, task, schedule, checkpoint, share)
@@ -127,8 +139,9 @@ class Recipe:
     def train_landmarks(self, folder: Path) -> Lessons:
         """The detector must be in `folder`: this network learns to refuse its mistakes."""
         lessons = self._first_lessons
-        if not self._start:
-            lessons = self._corpus.taught("second", self.half_trained, one_convention=True)
+        if not (self._start or self._teacher):
+            half_trained = cache(lambda: self._fit(self._task(self._first_lessons), _SECOND_LABELS))
+            lessons = self._lessons(Labeller("second", half_trained, Skill.PUPIL))
         mistakes = [
             Example(scene.photo, frame, _LOOKALIKE_SHARE * score / lookalikes.LEAST_SCORE)
             for scene, frame, score in self._lookalikes(folder, lessons, 1)
@@ -143,24 +156,37 @@ class Recipe:
         save_weights(network, folder / LANDMARK_WEIGHTS)
         return lessons
 
-    def half_trained(self) -> LandmarkNetwork:
-        return self._fit(self._task(self._first_lessons), _SECOND_LABELS)
-
     @cached_property
     def _first_lessons(self) -> Lessons:
+        @cache
         def network() -> nn.Module:
             if self._start:
                 return self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS)
             return self._fit(self._task(self._corpus.labelled), _FIRST_LABELS)
 
-        trusted = self._start is not None
-        return self._corpus.taught("first", network, flags=trusted, one_convention=trusted)
+        skill = Skill.TRAINED if self._start else Skill.PUPIL
+        return self._lessons(Labeller("first", network, skill))
+
+    def _lessons(self, labeller: Labeller) -> Lessons:
+        """`labeller` measures the folders' conventions, and labels unless there is a teacher."""
+        labelled = self._corpus.in_one_convention(labeller)
+        if (teacher := self._teacher_network) is None:
+            return self._corpus.taught(labelled, labeller)
+
+        @cache
+        def trained() -> nn.Module:
+            task = replace(self._task(labelled), count=_TEACHER_BATCH, guesses_flags=False)
+            schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
+            self._steps["teacher"] = fit(teacher, task, schedule, self._checkpoints / "teacher.pt")
+            return teacher
+
+        return self._corpus.taught(labelled, Labeller("teacher", trained, Skill.TEACHER))
 
     def _task(
         self, lessons: Lessons, mistakes: Sequence[Example] = (), views: int = 1
     ) -> LandmarkTask:
         renderer = self._corpus.renderer(lessons, mistakes)
-        return LandmarkTask(renderer, lessons.unplaced, 52 * self._batch, views)
+        return LandmarkTask(renderer, lessons.unplaced, _LANDMARK_BATCH, views)
 
     def _fit(self, task: LandmarkTask, until: float) -> LandmarkNetwork:
         network, checkpoint = LandmarkNetwork(), self._checkpoints / "landmarks.pt"
@@ -247,13 +273,8 @@ class Recipe:
         )
 
 
-def _finite(settings: landmarks.NeuralSettings | DetectorSettings) -> dict[str, Any]:
-    """JSON has no infinity. A limit that is left out is none."""
-    return {name: value for name, value in asdict(settings).items() if math.isfinite(value)}
-
-
 def _samples(task: Task) -> Iterator[Pixels]:
     random = Random(0)
     for _ in range(_INT8_BATCHES):
-        pictures = task.batch(random)[0]
+        pictures = task.batch(random)[0].numpy()
         yield from np.array_split(pictures, max(1, pictures.size // 400_000))

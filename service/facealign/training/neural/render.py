@@ -2,12 +2,12 @@
 
 import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from random import Random
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -39,16 +39,21 @@ HEAD_MASKS = [
 ]
 _SKIN_MASK = ((1 - np.hypot(_X, _Y)) * 4).clip(0, 1)[::4, ::4, None]
 
+Item = TypeVar("Item")
 
-class Pool:
-    """Examples to draw from, each by its share."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
-        self.examples = examples
-        self._bounds = list(accumulate(example.share for example in examples))
+class Pool(Generic[Item]):
+    """Items to draw from, each by its share."""
 
-    def draw(self, random: Random) -> Example:
-        return random.choices(self.examples, cum_weights=self._bounds)[0]
+    def __init__(self, items: Sequence[Item], shares: Iterable[float]) -> None:
+        self.items, self._bounds = items, list(accumulate(shares))
+
+    def draw(self, random: Random) -> Item:
+        return random.choices(self.items, cum_weights=self._bounds)[0]
+
+
+def pool_of(examples: Sequence[Example]) -> Pool[Example]:
+    return Pool(examples, (example.share for example in examples))
 
 
 @dataclass
@@ -150,8 +155,8 @@ class Staging:
         grid = (line + 1j * line[:, None]).ravel() * window.step + window.origin
         sources = (self._to_photo(self.warp.source(grid)) * zoom + shift).astype(np.complex64)
         fine = cv2.resize(sources.view(np.float32).reshape(cells, cells, 2), (cells * stride,) * 2)
-        inner: Any = fine[stride:-stride, stride:-stride]
-        return cv2.remap(view.pixels, inner, inner[:0], cv2.INTER_LINEAR, None, self.border)
+        x, y = cv2.split(fine[stride:-stride, stride:-stride])
+        return cv2.remap(view.pixels, x, y, cv2.INTER_LINEAR, None, self.border)
 
 
 class Renderer:
@@ -165,7 +170,7 @@ class Renderer:
         occluder: Occluder,
     ) -> None:
         placed = [face for face in faces if face.points is not None]
-        self.faces, self.empties, self.blanks = Pool(placed), Pool(empties), Pool(blanks)
+        self.faces, self.empties, self.blanks = map(pool_of, (placed, empties, blanks))
         self._occluder = occluder
         self._mean = np.mean([face.points for face in placed if face.points is not None], axis=0)
         window = Window(0, 1 / BACKDROP_SIDE, BACKDROP_SIDE, BACKDROP_SIDE)

@@ -141,13 +141,16 @@ def _glasses(rng: np.random.Generator, *, dark: bool) -> tuple[Floats, Floats, f
     rim = lens * _inside((rng.uniform(0.03, 0.2) - depth) / 2)
     bar = _inside(rng.uniform(0.04, 0.14) - np.abs(_Y + rng.uniform(0.2, 0.5))) * (1 - lens)
     frame = np.maximum(rim, bar)
-    glare = np.clip(_noise(rng, *rng.integers(4, 14, 2)) - rng.uniform(0.8, 2.5), 0, 1)
+    glare = np.clip(_noise(rng, *rng.integers(4, 14, 2)) - rng.uniform(0.3, 2.5), 0, 1)
     opacity: float | Floats
     if dark:
         tint = _colour(rng) * rng.uniform() ** 3 * (1 + rng.uniform(0, 0.6) * _Y[..., None])
         glass, opacity = tint + glare[..., None] * rng.uniform(), rng.uniform(0.8, 1.3)
     else:
-        glass, opacity = np.ones((SIDE, SIDE, 3)), rng.uniform(0, 0.12) + 0.6 * glare
+        glass, opacity = (
+            np.ones((SIDE, SIDE, 3)),
+            rng.uniform(0, 0.15) + rng.uniform(0.5, 1) * glare,
+        )
     colour = glass + (_colour(rng) * rng.uniform() - glass) * frame[..., None]
     return colour, np.maximum(frame, lens * opacity), rng.uniform(0.28, 0.42)
 

@@ -1,8 +1,9 @@
-"""Has the landmark network label faces, with more care than serving has time for."""
+"""Has a network label faces, with more care than serving has time for."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from facealign.landmarkers.neural import standardised
 from facealign.photos.crop import cut
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame, transform
+from facealign.shape.plane import as_points
 from facealign.training.neural.device import predict
-from facealign.training.neural.examples import Example, centre
+from facealign.training.neural.examples import Example, centre, to_plane
 from facealign.training.neural.networks import ERROR_UNIT, MARGIN, NO_FACE, SIDE, YAW_UNIT, Peaks
 
 _BATCH = 32
@@ -25,8 +27,21 @@ _VIEWS = ((0.95, 0.08, False), (1.0, 0.08, True), (1.05, -0.08, False), (1.1, -0
 _MOST_VIEW_SPREAD, _TRUSTED_SIGMA = 0.025, 0.02
 _LEAST_SIZE, _LEAST_SCORE = 22, 0.6
 _YAW_TRUST = 0.5
-_SHARE = 0.4
-"""How often a model-labelled face is drawn, beside a labelled one."""
+# How often a model-labelled face is drawn, beside a labelled one, and one that a teacher labelled.
+_SHARE, _TEACHERS_SHARE = 0.4, 1.0
+# In sides of the frame: a teacher whose points are further from a label's has taken another face.
+_SAME_FACE = 0.06
+
+
+class Skill(IntEnum):
+    """What a network's labels are good for."""
+
+    PUPIL = 0
+    """Points, on faces that have none."""
+    TRAINED = 1
+    """Flags and yaw too."""
+    TEACHER = 2
+    """Also a second opinion on labelled points."""
 
 
 class ModelLabels(NamedTuple):
@@ -66,22 +81,23 @@ def label(network: nn.Module, faces: Sequence[Example], zooms: Sequence[float]) 
 
 
 def taught(
-    faces: Sequence[Example], labels: ModelLabels, *, boxed: bool, flags: bool
+    faces: Sequence[Example], labels: ModelLabels, skill: Skill, *, boxed: bool
 ) -> list[Example | None]:
     """Each face with the network's points, or None where they cannot be trusted.
 
     A `boxed` face's frame came from a box, which the points must agree with.
     """
     answers: list[Example | None] = []
-    faces = with_flags(faces, labels) if flags else faces
+    faces = with_flags(faces, labels) if skill > Skill.PUPIL else faces
+    full_share = _TEACHERS_SHARE if skill is Skill.TEACHER else _SHARE
     for face, points, sigma, _, _, classes, spread in zip(faces, *labels, strict=True):
         placed = face.with_points(points)
         frame, guess = placed.frame, face.frame
         apart = abs(centre(frame) - centre(guess)) / guess.size
         agrees = apart < 0.35 and 0.65 < frame.size / guess.size < 1.5 if boxed else apart < 0.7
         if agrees and classes[0] > _LEAST_SCORE and spread < _MOST_VIEW_SPREAD:
-            trust = np.minimum(_TRUSTED_SIGMA / sigma, 1) * 0.8
-            share = _SHARE * min(frame.size / 60, 1) if frame.size >= _LEAST_SIZE else 0
+            trust = _trust(sigma)
+            share = full_share * min(frame.size / 60, 1) if frame.size >= _LEAST_SIZE else 0
             answers.append(replace(placed, trust=trust, share=1 if face.yaw_trust == 1 else share))
         else:
             answers.append(None)
@@ -99,6 +115,26 @@ def with_flags(faces: Sequence[Example], labels: ModelLabels) -> list[Example]:
         )
         for face, hidden, yaw in zip(faces, labels.hidden, labels.yaw.tolist(), strict=True)
     ]
+
+
+def corrected(faces: Sequence[Example], labels: ModelLabels) -> list[Example]:
+    """Each face with its points half way to the network's, and the network's where it had none.
+
+    A network that has seen every label errs less at random than each of them does.
+    """
+    answers = []
+    for face, points, sigma in zip(faces, labels.points, labels.sigma, strict=True):
+        step = to_plane(face.frame, as_points(points)) - np.asarray(face.points)
+        if np.average(abs(step), weights=face.trust) < _SAME_FACE:
+            moved = np.asarray(face.points) + step * (1 - face.trust / 2)
+            answers.append(replace(face, points=moved, trust=np.maximum(face.trust, _trust(sigma))))
+        else:
+            answers.append(face)
+    return answers
+
+
+def _trust(sigma: Floats) -> Floats:
+    return np.asarray(np.minimum(_TRUSTED_SIGMA / sigma, 1) * 0.8)
 
 
 def _reframed(frames: Sequence[FaceFrame], seen: ModelLabels) -> list[FaceFrame]:
@@ -122,7 +158,8 @@ def _look(
     for start in range(0, len(maps), _BATCH):
         pairs = zip(faces[start : start + _BATCH], maps[start : start + _BATCH], strict=True)
         crops = np.stack([standardised(cut(f.photo, m, SIDE, SIDE)) for f, m in pairs])
-        seen: Peaks = predict(network, crops[:, :, ::-1].copy() if mirror else crops)
+        pixels = torch.from_numpy(crops)
+        seen: Peaks = predict(network, pixels.flip(2) if mirror else pixels)
         sigma = seen.factors[..., :2].exp().norm(dim=2) * (ERROR_UNIT * MARGIN / 2)
         batches.append(
             (
@@ -139,6 +176,6 @@ def _look(
     if mirror:
         points, yaw = points[:, scheme.MIRROR] * (-1, 1), -yaw
         sigmas, hidden = sigmas[:, scheme.MIRROR], hidden[:, scheme.MIRROR]
-    pixels = (points + 1) * (SIDE / 2) - 0.5
-    points = np.stack([transform(*pair) for pair in zip(maps, pixels, strict=True)])
+    in_crops = (points + 1) * (SIDE / 2) - 0.5
+    points = np.stack([transform(*pair) for pair in zip(maps, in_crops, strict=True)])
     return ModelLabels(points, sigmas, hidden, yaw, classes, np.zeros(len(points)))

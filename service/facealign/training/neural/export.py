@@ -53,16 +53,17 @@ class _LandmarkHead(nn.Module):
         self.maps, self.whole = head.maps, head.whole
         self.cells = head.cells * (SIDE / 2) + (SIDE - 1) / 2
         scale = torch.tensor([0.1 * SIDE / 2] * 2 + [1] * 4)
-        self.weight = head.weight.detach() * scale
+        self.weight = (head.weight.detach() * scale).permute(2, 0, 1).contiguous()
         self.bias = head.bias.detach() * scale + torch.tensor([1, 1, unit, unit, 1, 1]).log()
 
     def forward(self, features: Tensor, whole: Tensor) -> tuple[Tensor, ...]:
         cells = features.reshape(-1, len(self.cells), self.maps.shape[1])
-        maps = (cells @ self.maps.T).transpose(1, 2).softmax(2)
-        read = ((maps @ cells).unsqueeze(2) @ self.weight).squeeze(2) + self.bias
+        maps = (self.maps @ cells.transpose(1, 2)).softmax(2)
+        # One product and a sum are quicker than 68 small matrix products.
+        read = ((maps @ cells).unsqueeze(1) * self.weight).sum(3).transpose(1, 2) + self.bias
         offsets, logs, slope, hidden = torch.split(read, [2, 2, 1, 1], 2)
         x, y = torch.split(logs.exp(), [1, 1], 2)
-        roots = torch.cat([x, x * 0, x * slope, y], 2).view(-1, len(self.weight), 2, 2)
+        roots = torch.cat([x, x * 0, x * slope, y], 2).view(-1, len(self.maps), 2, 2)
         upright, others, yaw = torch.split(self.whole(whole.flatten(1)), [1, NO_FACE, 1], 1)
         face = upright - others.logsumexp(1, keepdim=True)
         quarters = torch.cat([upright, others], 1).argmax(1) % NO_FACE

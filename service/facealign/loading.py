@@ -94,9 +94,7 @@ class _Borrowed:
     def settings(self) -> DetectorSettings:
         """Only its surer faces count, as no landmark network is there to refuse the others."""
         own = self._lent.settings
-        return replace(
-            own, candidate_score=(own.candidate_score + own.sure_score) / 2, evidence_weight=0
-        )
+        return replace(own, candidate_score=own.likely_score, evidence_weight=0)
 
     def scan(self, pixels: Pixels, least_score: float) -> list[Vote]:
         return self._lent.scan(pixels, least_score)

@@ -106,13 +106,12 @@ class _Search:
         self.unplaced: list[Detection] = []
         settings, leniency = detector.settings, options.min_score / DEFAULT_MIN_SCORE
         self._candidate_score = settings.candidate_score * min(max(leniency, 0.3), 1)
-        self._likely_score = (self._candidate_score + settings.sure_score) / 2
 
     def scan(self, scale: float, quarters: int = 0, *, coarser: bool = True) -> bool:
         """Look for faces that are rotated clockwise by `quarters`, and say if any was new."""
         photo, wanted, least = self._photo, self._candidate_score, self._options.min_score
         if quarters:
-            wanted, least = self._likely_score, max(least, _TURNED_FACE_SCORE)
+            wanted, least = self._detector.settings.likely_score, max(least, _TURNED_FACE_SCORE)
         candidates = scan(photo, self._detector, scale, wanted, quarters, coarser=coarser)
         candidates = self._worth_placing(candidates if quarters else self._new(candidates))
         if photo.decoded_scale < 1:
@@ -133,7 +132,7 @@ class _Search:
         if not settings.knows_roll:
             if refused.score >= settings.sure_score:
                 yield from _rotated_faces(self._photo, refused, self._confirm)
-        elif refused.score >= self._likely_score and abs(refused.frame.roll) > _DOUBTFUL_ROLL:
+        elif refused.score >= settings.likely_score and abs(refused.frame.roll) > _DOUBTFUL_ROLL:
             upright = refused._replace(frame=replace(refused.frame, roll=0))
             yield from filter(None, self._confirm(self._photo, [upright], least_score))
 

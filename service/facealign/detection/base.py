@@ -50,6 +50,10 @@ class DetectorSettings:
     evidence_weight: float = 0.0
     """A detection's evidence over the logit of its score."""
 
+    @property
+    def likely_score(self) -> float:
+        return (self.candidate_score + self.sure_score) / 2
+
 
 class Detector(Protocol):
     """Safe to share between threads."""

@@ -9,7 +9,6 @@ from facealign.shape.frame import FaceFrame
 
 SAME_FACE = 0.4
 """Votes are for one face when their centres are within this share of its size."""
-_FEW = 8
 
 
 def count_votes(
@@ -17,23 +16,18 @@ def count_votes(
 ) -> list[Detection]:
     """One face for each cluster of votes, surest first. Averaging them steadies the crop."""
     clusters: list[list[Vote]] = []
-    # Past a few, each cluster is listed under the cells that it reaches, for linear time.
+    # Each cluster is listed under the cells that it reaches, for linear time.
     listed: dict[tuple[int, int, int], list[list[Vote]]] = {}
     for vote in sorted(votes, key=attrgetter("score"), reverse=True):
-        octave = math.frexp(vote.size)[1]
-        near = clusters if len(clusters) < _FEW else listed.get(_cell(vote.centre, octave), ())
-        for cluster in near:
+        for cluster in listed.get(_cell(vote.centre, math.frexp(vote.size)[1]), ()):
             first = cluster[0]
-            apart, larger = abs(vote.centre - first.centre), max(first.size, vote.size)
-            if apart < SAME_FACE * larger and abs(math.frexp(first.size)[1] - octave) <= 1:
+            if abs(vote.centre - first.centre) < SAME_FACE * max(first.size, vote.size):
                 cluster.append(vote)
                 break
         else:
             clusters.append([vote])
-            if len(clusters) >= _FEW:
-                for cluster in clusters if len(clusters) == _FEW else clusters[-1:]:
-                    for cell in _cells_in_reach(cluster[0]):
-                        listed.setdefault(cell, []).append(cluster)
+            for cell in _cells_in_reach(vote):
+                listed.setdefault(cell, []).append(clusters[-1])
     return [_average(cluster, detector, evidence_weight) for cluster in clusters]
 
 

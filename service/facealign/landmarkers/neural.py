@@ -53,13 +53,20 @@ class NeuralSettings:
     """Taken from that logit for a face on its side, and twice upside down: few faces are."""
     slope: float = 1.0
     shift: float = 0.0
-    """Platt's scaling of the "hidden" logit."""
+    jaw_shift: float = 0.0
+    """Platt's scaling of the "hidden" logit. Hair beside a jaw is often taken for hair on it."""
     visible_sigma: float = 1.0
     covered_sigma: float = 1.0
     sigma_power: float = 0.0
     """A point's mean error over its deviation: these two, times the face's spread to this power."""
     most_spread: float = math.inf
     """The greatest `Prediction.relative_spread` of a reliable fit."""
+
+    def covered(self, hidden: Singles) -> Floats:
+        """The probabilities (68,) that `Prediction.hidden` stands for."""
+        halves = hidden * (self.slope / 2) + self.shift / 2
+        halves[scheme.REGIONS["jaw"]] += self.jaw_shift / 2
+        return 0.5 + 0.5 * np.tanh(halves, dtype=float)
 
 
 @dataclass(frozen=True)
@@ -145,8 +152,7 @@ class NeuralLandmarker:
     def _placement(self, seen: Prediction, score: float, aligner: Aligner) -> Placement:
         checkpoint()
         settings = self.settings
-        half_logits = seen.hidden * (settings.slope / 2) + settings.shift / 2
-        covered = 0.5 + 0.5 * np.tanh(half_logits, dtype=float)
+        covered = settings.covered(seen.hidden)
         fit = aligner.fit(Responses.of_points(seen.points, seen.covariances, covered))
         scale = seen.spread**settings.sigma_power
         low, high = settings.visible_sigma * scale, settings.covered_sigma * scale

@@ -71,9 +71,14 @@ def fit_points(
     landmarker = replace(once, settings=replace(once.settings, doubtful_spread=float(doubtful)))
     plain = list(_trials(landmarker, faces))
     pasted = list(_trials(landmarker, list(_covered(faces, cutouts))))
-    slope, shift = _platt(plain, pasted)
+    slope, jaw_shift, shift = _platt(plain, pasted)
+    settings = replace(landmarker.settings, slope=slope, shift=shift, jaw_shift=jaw_shift)
     rows = [
-        (seen.deviations / face.frame.size, _errors(face, seen), seen.hidden * slope + shift > 0)
+        (
+            seen.deviations / face.frame.size,
+            _errors(face, seen),
+            settings.covered(seen.hidden) > 0.5,
+        )
         for face, seen in plain + pasted
     ]
     deviations, errors, hidden = map(np.array, zip(*rows, strict=True))
@@ -88,9 +93,7 @@ def fit_points(
     )
     good = [seen.relative_spread for face, seen in plain + pasted if _nme(face, seen) < _GOOD_NME]
     return replace(
-        landmarker.settings,
-        slope=slope,
-        shift=shift,
+        settings,
         visible_sigma=visible_sigma,
         covered_sigma=covered_sigma,
         sigma_power=power,
@@ -114,7 +117,9 @@ def with_visibility_of(
     levels = np.linspace(*_MATCHED_RANKS)
     wanted = np.quantile(before, levels) * start.settings.slope + start.settings.shift
     slope, shift = np.polyfit(np.quantile(after, levels), wanted, 1).tolist()
-    return replace(landmarker.settings, slope=slope, shift=shift)
+    return replace(
+        landmarker.settings, slope=slope, shift=shift, jaw_shift=start.settings.jaw_shift
+    )
 
 
 def has_real_cover(faces: Sequence[Example]) -> bool:
@@ -188,15 +193,16 @@ def _trials(landmarker: NeuralLandmarker, faces: Sequence[Example]) -> Iterator[
         yield face, settled[0]
 
 
-def _platt(plain: Sequence[Trial], pasted: Sequence[Trial]) -> tuple[float, float]:
+def _platt(plain: Sequence[Trial], pasted: Sequence[Trial]) -> list[float]:
     """On real flags where there are enough, since pasted cover is easier than they are."""
     trials = [(face, seen) for face, seen in plain if face.hidden is not None]
     if not has_real_cover([face for face, _ in trials]):
         trials = [*trials, *pasted]
     logits = np.concatenate([seen.hidden for _, seen in trials])
     truth = np.nan_to_num(np.concatenate([np.asarray(face.hidden) for face, _ in trials])) > 0.5
-    curve = LogisticRegression().fit(logits[:, None], truth)
-    return curve.coef_.item(), curve.intercept_.item()
+    jaw = np.tile(np.arange(scheme.COUNT) < scheme.REGIONS["jaw"].stop, len(trials))
+    curve = LogisticRegression().fit(np.c_[logits, jaw], truth)
+    return [*curve.coef_[0].tolist(), curve.intercept_.item()]
 
 
 def _errors(face: Example, seen: Prediction) -> Floats:

@@ -128,7 +128,7 @@ class DetectorTask:
             example = self.unplaced.draw(random)
         else:
             example = renderer.faces.draw(random)
-        staging = renderer.stage(random, example, bend=False, cover=0.75, cut=0.06)
+        staging = renderer.stage(random, example, bend=False, cover=0.9, cut=0.18)
         least = shorter / 3.5
         if kind > 0.65:
             # A head alone, as on a poster: a small one must not be known only by its shoulders.

@@ -26,6 +26,7 @@ from facealign.training.neural.window import Window
 # A photo's own cover is harder to learn than pasted cover. Where a label has no flags, most points
 # are visible all the same.
 _FLAGGED_TRUST, _UNFLAGGED_TRUST = 1.7, 0.1
+_COVER = 1.15
 
 
 class Batch(NamedTuple):
@@ -62,21 +63,22 @@ class LandmarkTask:
         renderer, crops, others, classes, rows = self.renderer, [], [], [], []
         for _ in range(self.count // self.views):
             face = renderer.faces.draw(random)
-            staging = renderer.stage(random, face, bend=random.random() < 0.5, cover=1.15)
+            staging = renderer.stage(random, face, bend=random.random() < 0.5, cover=_COVER)
             camera = random.random()
             for _ in range(self.views):
                 window = _window(random, staging)
                 crops.append(_crop(staging, window, Random(camera), random))
                 rows.append(_targets(staging, window, self.guesses_flags))
         for _ in range(max(3, self.count // 3)):
-            kind, quarters = random.random(), random.randrange(1, 4)
-            if kind < 0.48:
+            kind, quarters, cover = random.random(), random.randrange(1, 4), 0.3
+            if kind < 0.44:
                 example, quarters = renderer.empties.draw(random), NO_FACE
-            elif kind < 0.86 and self.unplaced.items:
-                example, quarters = self.unplaced.draw(random), quarters * (kind < 0.51)
+            elif kind < 0.78 and self.unplaced.items:
+                example, quarters = self.unplaced.draw(random), quarters * (kind < 0.47)
             else:
-                example = renderer.faces.draw(random)
-            staging = renderer.stage(random, example, bend=False, cover=0.3)
+                # As often covered as an upright face, or a mask would say "upright".
+                example, cover = renderer.faces.draw(random), _COVER
+            staging = renderer.stage(random, example, bend=False, cover=cover)
             others.append(_crop(staging, _window(random, staging, quarters), random, random))
             classes.append(quarters)
         columns = (np.array(column, np.float32) for column in zip(*rows, strict=True))

@@ -102,13 +102,13 @@ class LandmarkNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.to_8 = nn.Sequential(conv(3, 32, 4, 4), Residual(32), stage(32, 64, 1))
-        self.to_16 = stage(64, 112, 2)
-        self.to_32 = stage(112, 160, 2)
-        self.whole = nn.Sequential(conv(160, 48, 1), conv(48, 128, SIDE // 32, SIDE // 32))
-        self.from_32 = conv(160, 112, 1)
-        self.at_16 = nn.Sequential(Residual(112), conv(112, 64, 1))
-        self.at_8 = nn.Sequential(Residual(64), conv(64, 80, 1))
-        self.head = PeakHead(80, 128, SIDE // 8)
+        self.to_16 = stage(64, 128, 2)
+        self.to_32 = stage(128, 192, 2)
+        self.whole = nn.Sequential(conv(192, 48, 1), conv(48, 128, SIDE // 32, SIDE // 32))
+        self.from_32 = conv(192, 128, 1)
+        self.at_16 = nn.Sequential(Residual(128), conv(128, 64, 1))
+        self.at_8 = nn.Sequential(Residual(64), conv(64, 64, 1))
+        self.head = PeakHead(64, 128, SIDE // 8)
 
     def features(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         """The part that runs in int8: a grid of features, and one cell for the whole crop."""

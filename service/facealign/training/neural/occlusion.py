@@ -85,7 +85,7 @@ class Occluder:
         layers = []
         for share, kinds, place in (
             (0.03, {Kind.PAINT: 1}, _over_face),
-            (0.13, {Kind.MASK: 2, Kind.SCARF: 1}, _over_mouth),
+            (0.15, {Kind.MASK: 2.5, Kind.SCARF: 1}, _over_mouth),
             (0.16, {Kind.SUNGLASSES: 2, Kind.CLEAR_GLASSES: 1}, _over_eyes),
             (0.27, _LOOSE, _anywhere),
             (0.06, _LOOSE, _anywhere),

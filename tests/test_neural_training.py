@@ -25,7 +25,7 @@ from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import as_points
 from facealign.store.catalogue import Catalogue
-from facealign.training.neural import batches, labelling, loop
+from facealign.training.neural import batches, labelling, loop, recipe
 from facealign.training.neural.calibration import with_visibility_of
 from facealign.training.neural.conventions import under_moustache
 from facealign.training.neural.covering import covered_copies
@@ -39,6 +39,7 @@ from facealign.training.neural.render import Renderer, pool_of
 from facealign.training.neural.shapes import Completer
 from facealign.training.neural.sprites import draw_sprites
 from facealign.training.neural.warp import Warp
+from facealign.training.neural.weights import LANDMARK_WEIGHTS, load_weights
 from facealign.training.neural.window import Window
 from facealign.training.split import held_out
 
@@ -249,23 +250,38 @@ def test_only_steady_model_labels_that_agree_with_their_box_are_learnt_from(exam
     assert others == [None] * 3
 
 
-def test_a_teacher_is_trained_and_labels_the_faces(folder, tmp_path):
-    from transformers import Dinov2Config, Dinov2Model
-
-    small = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2)
-    Dinov2Model(small).save_pretrained(tmp_path / "dino")
-    flagged = tmp_path / "flagged"
-    flagged.mkdir()
+@pytest.fixture(scope="module")
+def flagged(folder, tmp_path_factory):
+    flagged = tmp_path_factory.mktemp("flagged")
     for i in range(55):
         for suffix in ("png", "pts"):
             shutil.copy(folder / f"face0.{suffix}", flagged / f"copy{i}.{suffix}")
         (flagged / f"copy{i}.occ").write_text("1 " * 5 + "0 " * 63)
+    return flagged
+
+
+def test_a_teacher_that_is_worse_than_its_pupil_labels_nothing(flagged, tmp_path, capsys):
+    from transformers import Dinov2Config, Dinov2Model
+
+    small = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2)
+    Dinov2Model(small).save_pretrained(tmp_path / "dino")
     flags = ["--teacher", tmp_path / "dino", "--teacher-minutes", 0.02, "--from", "default"]
-    assert train(tmp_path, flagged, folder, *flags, "--checkpoints", tmp_path) == 0
-    (made,), (labels,) = manifests(tmp_path), tmp_path.glob(".training-*/teacher_labelled.npz")
-    settings = made["training"]["settings"]
+    assert train(tmp_path, flagged, *flags) == 0
+    settings = manifests(tmp_path)[0]["training"]["settings"]
     assert settings["steps"]["teacher"] > 0
-    assert np.load(labels)["hidden"].shape == (settings["labelled_faces"], 68)
+    assert not settings["teacher_labelled"]
+    assert "--teacher-minutes" in capsys.readouterr().err
+
+
+def test_a_better_teacher_labels_the_unlabelled_faces(flagged, folder, tmp_path, monkeypatch):
+    skilled = LandmarkNetwork()
+    load_weights(skilled, Catalogue().resolve("default").folder / LANDMARK_WEIGHTS)
+    monkeypatch.setattr(recipe, "Teacher", lambda name: skilled)
+    flags = ["--teacher", "--teacher-minutes", 1e-6, "--detector-minutes", 0.01]
+    assert train(tmp_path, flagged, "--unlabelled", folder, *flags, minutes=0.01) == 0
+    settings = manifests(tmp_path)[0]["training"]["settings"]
+    assert settings["teacher_labelled"]
+    assert settings["model_labelled_faces"] > 0
 
 
 def test_a_teacher_learns_no_flags_from_a_face_that_has_none(example):

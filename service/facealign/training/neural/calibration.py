@@ -48,13 +48,13 @@ UNFITTED_SEARCH = DetectorSettings(
 
 _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 # A fit is good under this NME, and this share of the good fits may be called unreliable.
-_GOOD_NME, _FALSE_ALARMS = 6, 0.03
+_GOOD_NME, _FALSE_ALARMS = 6, 0.025
 # The share of faces, as they were photographed, that get a second look.
 _SECOND_LOOKS = 0.25
 # The quantiles of the "hidden" logit that lie around its threshold.
 _MATCHED_RANKS = 0.75, 0.98
 # A false face costs this many missed ones.
-_FALSE_FACE_COST = 3
+_FALSE_FACE_COST = 1.5
 # The share of faces that the candidate score may lose, and of false ones above the sure score.
 _LOST_CANDIDATES, _UNSURE = 0.02, 0.01
 

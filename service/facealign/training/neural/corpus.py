@@ -128,7 +128,7 @@ class Corpus:
     def taught(self, labelled: Lessons, labeller: Labeller) -> Lessons:
         """`labelled`, and the faces of the scenes and unlabelled photos that `labeller` places."""
         faces, scenes, found = labelled.faces, labelled.scenes, []
-        if unlabelled := self.unlabelled:
+        if unlabelled := self._unlabelled:
             answers = self._labels(labeller, "unlabelled", unlabelled, _UNLABELLED_ZOOMS)
             found += labelling.taught(unlabelled, answers, labeller.skill, boxed=False)
         if boxed := labelled.boxed:
@@ -143,8 +143,13 @@ class Corpus:
         faces = with_yaws([*faces, *(face for face in found if face and face.share)])
         return Lessons([_favouring_rare(conventions.under_moustache(f)) for f in faces], scenes)
 
+    def error(self, held_out: Sequence[Example], labeller: Labeller) -> float:
+        """The median of the faces' mean errors, in sides of the frame."""
+        pairs = zip(held_out, self._labels(labeller, "held_out", held_out).points, strict=True)
+        return float(np.median([labelling.distance(face, points) for face, points in pairs]))
+
     @cached_property
-    def unlabelled(self) -> list[Example]:
+    def _unlabelled(self) -> list[Example]:
         return self._sources.unlabelled_faces()
 
     def _labels(

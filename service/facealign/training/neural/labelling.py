@@ -124,13 +124,19 @@ def corrected(faces: Sequence[Example], labels: ModelLabels) -> list[Example]:
     """
     answers = []
     for face, points, sigma in zip(faces, labels.points, labels.sigma, strict=True):
-        step = to_plane(face.frame, as_points(points)) - np.asarray(face.points)
-        if np.average(abs(step), weights=face.trust) < _SAME_FACE:
-            moved = np.asarray(face.points) + step * (1 - face.trust / 2)
+        if distance(face, points) < _SAME_FACE:
+            own, kept = np.asarray(face.points), face.trust / 2
+            moved = kept * own + (1 - kept) * to_plane(face.frame, as_points(points))
             answers.append(replace(face, points=moved, trust=np.maximum(face.trust, _trust(sigma))))
         else:
             answers.append(face)
     return answers
+
+
+def distance(face: Example, points: Floats) -> float:
+    """From a face's labelled points to these (68, 2) of its photo, in sides of its frame."""
+    apart = np.linalg.norm(points - face.photo_points, axis=1)
+    return float(np.average(apart, weights=face.trust)) / face.frame.size
 
 
 def _trust(sigma: Floats) -> Floats:

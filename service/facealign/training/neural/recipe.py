@@ -3,9 +3,10 @@
 import copy
 import math
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -88,6 +89,7 @@ class Recipe:
                 f"it needs {LEAST_FLAGGED_FACES}."
             )
         self._teacher_network = Teacher(teacher) if teacher else None
+        self._labeller = ""
         self._corpus = Corpus(sources, checkpoints)
 
     def train(self, folder: Path) -> Trained:
@@ -105,6 +107,7 @@ class Recipe:
         settings = {
             "from": self._start and self._start.ref,
             "teacher": self._teacher,
+            "teacher_labelled": self._labeller == "teacher",
             "folders": {f.path.name: f.weight for f in self._sources.folders},
             "labelled_faces": len(labelled),
             "model_labelled_faces": len(lessons.faces) - len(labelled),
@@ -139,7 +142,7 @@ class Recipe:
     def train_landmarks(self, folder: Path) -> Lessons:
         """The detector must be in `folder`: this network learns to refuse its mistakes."""
         lessons = self._first_lessons
-        if not (self._start or self._teacher):
+        if not self._start:
             half_trained = cache(lambda: self._fit(self._task(self._first_lessons), _SECOND_LABELS))
             lessons = self._lessons(Labeller("second", half_trained, Skill.PUPIL))
         mistakes = [
@@ -168,19 +171,24 @@ class Recipe:
         return self._lessons(Labeller("first", network, skill))
 
     def _lessons(self, labeller: Labeller) -> Lessons:
-        """`labeller` measures the folders' conventions, and labels unless there is a teacher."""
+        """`labeller` measures the folders' conventions, and labels unless the teacher is better."""
         labelled = self._corpus.in_one_convention(labeller)
-        if (teacher := self._teacher_network) is None:
-            return self._corpus.taught(labelled, labeller)
+        if (teacher := self._teacher_network) is not None:
 
-        @cache
-        def trained() -> nn.Module:
-            task = replace(self._task(labelled), count=_TEACHER_BATCH, guesses_flags=False)
-            schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
-            self._steps["teacher"] = fit(teacher, task, schedule, self._checkpoints / "teacher.pt")
-            return teacher
+            @cache
+            def trained() -> nn.Module:
+                task = replace(self._task(labelled), count=_TEACHER_BATCH, guesses_flags=False)
+                schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
+                checkpoint = self._checkpoints / "teacher.pt"
+                self._steps["teacher"] = fit(teacher, task, schedule, checkpoint)
+                return teacher
 
-        return self._corpus.taught(labelled, Labeller("teacher", trained, Skill.TEACHER))
+            rival = Labeller("teacher", trained, Skill.TEACHER)
+            labeller = min(labeller, rival, key=partial(self._corpus.error, self._held_out))
+            if labeller is not rival:
+                print("The teacher is left out: it needs more --teacher-minutes.", file=sys.stderr)
+        self._labeller = labeller.name
+        return self._corpus.taught(labelled, labeller)
 
     def _task(
         self, lessons: Lessons, mistakes: Sequence[Example] = (), views: int = 1

@@ -14,6 +14,7 @@ from PIL import Image
 from skimage import data
 
 from facealign.datasets.labels import read_folder
+from facealign.errors import BadParameter
 from facealign.evaluation.metrics import point_errors
 from facealign.fitting.settings import build_aligners
 from facealign.landmarkers.classic.landmarker import ClassicLandmarker
@@ -164,6 +165,12 @@ def test_a_dozen_photos_train_a_model_and_a_second_run_resumes(
         (tmp_path / f"p{i}.jpg").write_bytes(file.getvalue())
         (tmp_path / f"p{i}.pts").write_text(f"version: 1\nn_points: 68\n{{\n{rows}}}\n")
     faces, _ = read_folder(tmp_path)
+    partial = replace(
+        faces[0], points=np.where(np.arange(68)[:, None] < 3, np.nan, faces[0].points)
+    )
+    with pytest.raises(BadParameter, match="all 68 points"):
+        training.train_classic([partial], tmp_path / "none", tmp_path / "checkpoints")
+    faces.append(partial)
 
     def interrupt(*_):
         raise KeyboardInterrupt

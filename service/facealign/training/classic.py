@@ -34,8 +34,9 @@ def train_classic(faces: Sequence[LabelledFace], folder: Path, checkpoints: Path
 
     Each level is saved under `checkpoints`, where a later run on the same faces takes it up.
     """
+    faces = [face for face in faces if face.placed.all()]
     if not faces:
-        raise BadParameter("There are no labelled faces to train on.")
+        raise BadParameter("A classic model needs labels that place all 68 points. None does.")
     fitted, calibration = split(faces)
     # Shuffled, so that the views are a fair sample where there are more faces than views.
     fitted = [fitted[i] for i in np.random.default_rng(0).permutation(len(fitted))]

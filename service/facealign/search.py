@@ -81,7 +81,9 @@ def search(
     least_size = options.min_face_size or 0
     faces = [face for face in faces if max(face.box[2:]) >= least_size]
     searched = max(least_size, settings.smallest / scale)
-    return Found(faces, len(faces) + len(found.unplaced), round(searched, 1))
+    # A doubtful candidate's crops may have moved onto a face that was only counted.
+    counted = _apart(found.unplaced, faces)
+    return Found(faces, len(faces) + len(counted), round(searched, 1))
 
 
 def in_boxes(photo: Photo, boxes: Sequence[Box], confirm: Confirm) -> Found:
@@ -146,16 +148,7 @@ class _Search:
         return min(sizes, default=0) < _NEAR_LIMIT * limit
 
     def _new(self, candidates: list[Detection]) -> list[Detection]:
-        if not self.faces:
-            return candidates
-        frames = [FaceFrame.of_box(face.box) for face in self.faces]
-        frames += [detection.frame for detection in self.unplaced]
-        x, y, size = np.array([(frame.x, frame.y, frame.size) for frame in frames]).T
-        return [
-            each
-            for each in candidates
-            if (np.hypot(x - each.frame.x, y - each.frame.y) > SAME_FACE * size).all()
-        ]
+        return _apart(candidates, self.faces, self.unplaced)
 
     def _worth_decoding(self, candidates: list[Detection], least_score: float) -> list[Detection]:
         sure, size = self._detector.settings.sure_score, _GLANCED_SIZE / self._photo.decoded_scale
@@ -179,6 +172,21 @@ class _Search:
         spared = {each for each in small if each.frame.size >= 1.2 * (least or 0)}
         self.unplaced += self._new(list(spared))
         return [each for each in candidates if each not in spared]
+
+
+def _apart(
+    candidates: list[Detection], faces: Sequence[Face], others: Sequence[Detection] = ()
+) -> list[Detection]:
+    """The candidates that are none of the faces, and none of the other detections."""
+    if not (candidates and faces):
+        return candidates
+    frames = [FaceFrame.of_box(face.box) for face in faces] + [each.frame for each in others]
+    x, y, size = np.array([(frame.x, frame.y, frame.size) for frame in frames]).T
+    return [
+        each
+        for each in candidates
+        if (np.hypot(x - each.frame.x, y - each.frame.y) > SAME_FACE * size).all()
+    ]
 
 
 def _may_be_toppled(face: Face) -> bool:

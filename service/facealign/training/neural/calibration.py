@@ -48,7 +48,7 @@ UNFITTED_SEARCH = DetectorSettings(
 
 _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 # A fit is good under this NME, and this share of the good fits may be called unreliable.
-_GOOD_NME, _FALSE_ALARMS = 6, 0.025
+_GOOD_NME, _FALSE_ALARMS = 6, 0.03
 # The share of faces, as they were photographed, that get a second look.
 _SECOND_LOOKS = 0.25
 # The quantiles of the "hidden" logit that lie around its threshold.

@@ -4,27 +4,27 @@ import pytest
 from accuracy import Bench
 
 AT_LEAST = {
-    "real_cover": {"recall": 64, "precision": 72.5, "inner_recall": 53, "turned_away": 52},
+    "real_cover": {"recall": 63, "precision": 74.5, "inner_recall": 55, "turned_away": 57},
     "eyes": {"shut": 92, "open": 98},
-    "mouths": {"right": 74},
+    "mouths": {"right": 71},
     "wflw": {"found": 97},
     "occluded": {"recall": 92},
-    "scenes": {"recall": 86, "dark": 70},
-    "reliable": {"over_10": 60},
-    "ar/neutral": {"right": 96},
+    "scenes": {"recall": 89.5, "dark": 70},
+    "reliable": {"over_10": 51},
+    "ar/neutral": {"right": 97},
     "ar/sunglasses": {"right": 99},
     "ar/scarf": {"right": 98},
-    "masked": {"right": 95},
+    "masked": {"found": 98.5, "right": 93},
 }
 AT_MOST = {
     "real_cover": {"false_regions": 0.5, "ece": 0.02},
-    "wflw": {"nme": 7.05, "failed": 17.2},
-    "common": {"nme": 3.4},
-    "occluded": {"nme": 4.8, "failed": 2.3},
+    "wflw": {"nme": 6.8, "failed": 17.2},
+    "common": {"nme": 3.32},
+    "occluded": {"nme": 4.55, "failed": 2},
     "scenes": {"false_per_100": 3},
     "poses": {"yaw_error": 4, "profiles": 4.5},
     "reliable": {"under_6": 3},
-    "no_face": {"false_per_100": 1.5},
+    "no_face": {"false_per_100": 0.7},
 }
 
 

@@ -50,7 +50,7 @@ from facealign.training.release import Trained
 _FIRST_LABELS, _SECOND_LABELS, _PAIRS = 0.14, 0.5, 0.85
 # The shares of the detector's time after which its mistakes are sought.
 _LOOKALIKES = 0.15, 0.45, 0.7
-_LANDMARK_RATE, _DETECTOR_RATE, _TEACHER_RATE = 3e-3, 4e-3, 1.5e-3
+_LANDMARK_RATE, _DETECTOR_RATE, _TEACHER_RATE = 3e-3, 4e-3, 1.3e-3
 _LANDMARK_BATCH, _DETECTOR_BATCH, _TEACHER_BATCH = 52, 14, 9
 # With fewer faces or seconds than these, a model that is trained on gets a lower learning rate.
 _PLENTY_OF_FACES, _PLENTY_OF_SECONDS = 7000, 4 * 3600

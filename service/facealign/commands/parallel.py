@@ -16,10 +16,6 @@ _LARGEST_CHUNK, _CHUNKS_A_WORKER = 8, 4
 _work: Callable[[Any], Any]
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def ordered_map(
     work: Callable[[T], R], items: Sequence[T], workers: int
 ) -> Generator[R, None, None]:

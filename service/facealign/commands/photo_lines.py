@@ -12,7 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facealign.commands import common
-from facealign.commands.parallel import ordered_map, usable_cores
+from facealign.commands.parallel import ordered_map
+from facealign.cores import usable_cores
 from facealign.errors import BadParameter, DamagedModel, FacealignError
 
 if TYPE_CHECKING:

@@ -21,6 +21,8 @@ from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import Ellipses, as_points, as_xy
 
 NETWORK_FILE = "landmarks.onnx"
+CONTRAST = 56
+"""About the deviation of a standardised crop's levels."""
 
 _CROPS_AT_ONCE = 4  # Larger batches fall out of the cache, and are slower.
 _MOST_PASSES = 5
@@ -183,5 +185,5 @@ def standardised(crop: Pixels, out: Pixels | None = None) -> Pixels:
     """With a set brightness and contrast in its middle, so that int8 serves a dark face too."""
     edge = len(crop) // 4
     mean, deviation = (v.item() for v in cv2.meanStdDev(crop[edge:-edge:2, edge:-edge, 1]))
-    gain = 56 / (deviation + 0.15 * mean + 4)
+    gain = CONTRAST / (deviation + 0.15 * mean + 4)
     return np.asarray(cv2.addWeighted(crop, gain, crop, 0, 120 - gain * mean, out))

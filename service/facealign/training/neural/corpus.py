@@ -39,6 +39,8 @@ class Lessons:
     faces: Sequence[Example]
     """Each has points."""
     scenes: Sequence[Scene]
+    skill: Skill | None = None
+    """That of the network which added labels, if one did."""
 
     @property
     def boxed(self) -> list[Example]:
@@ -141,7 +143,8 @@ class Corpus:
             if labeller.skill is Skill.TEACHER:
                 faces = labelling.corrected(faces, answers)
         faces = with_yaws([*faces, *(face for face in found if face and face.share)])
-        return Lessons([_favouring_rare(conventions.under_moustache(f)) for f in faces], scenes)
+        faces = [_favouring_rare(conventions.under_moustache(face)) for face in faces]
+        return Lessons(faces, scenes, labeller.skill)
 
     def error(self, held_out: Sequence[Example], labeller: Labeller) -> float:
         """The median of the faces' mean errors, in sides of the frame."""

@@ -89,7 +89,6 @@ class Recipe:
                 f"it needs {LEAST_FLAGGED_FACES}."
             )
         self._teacher_network = Teacher(teacher) if teacher else None
-        self._labeller = ""
         self._corpus = Corpus(sources, checkpoints)
 
     def train(self, folder: Path) -> Trained:
@@ -107,7 +106,7 @@ class Recipe:
         settings = {
             "from": self._start and self._start.ref,
             "teacher": self._teacher,
-            "teacher_labelled": self._labeller == "teacher",
+            "teacher_labelled": lessons.skill is Skill.TEACHER,
             "folders": {f.path.name: f.weight for f in self._sources.folders},
             "labelled_faces": len(labelled),
             "model_labelled_faces": len(lessons.faces) - len(labelled),
@@ -187,7 +186,6 @@ class Recipe:
             labeller = min(labeller, rival, key=partial(self._corpus.error, self._held_out))
             if labeller is not rival:
                 print("The teacher is left out: it needs more --teacher-minutes.", file=sys.stderr)
-        self._labeller = labeller.name
         return self._corpus.taught(labelled, labeller)
 
     def _task(

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facealign.errors import BadParameter
+from facealign.landmarkers.neural import CONTRAST
 from facealign.training.neural.networks import PeakHead, Peaks, Residual, conv
 
 LEAST_FLAGGED_FACES = 50
 _GRID, _CHANNELS = 16, 256
-_CONTRAST = 56  # Of a standardised crop.
 
 
 class Teacher(nn.Module):
@@ -39,7 +39,7 @@ class Teacher(nn.Module):
         self.head = PeakHead(_CHANNELS, config.hidden_size, _GRID)
 
     def forward(self, crops: Tensor) -> Peaks:
-        pixels = functional.interpolate(crops / _CONTRAST, self._side, mode="bilinear")
+        pixels = functional.interpolate(crops / CONTRAST, self._side, mode="bilinear")
         layers = self.pretrained(pixels, output_hidden_states=True).hidden_states
         read = [functional.layer_norm(layers[i], layers[i].shape[2:]) for i in self._read_layers]
         grid = torch.unflatten(torch.cat(read, 2)[:, 1:], 1, (_GRID, _GRID)).permute(0, 3, 1, 2)

@@ -7,7 +7,7 @@ import copy
 import io
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ from facealign.training.neural.networks import (
     DetectorNetwork,
     LandmarkNetwork,
 )
+from facealign.training.neural.rounding import round_kernels
 
 
 class _Body(nn.Module):
@@ -86,15 +87,17 @@ class _DetectorHead(nn.Module):
         )
 
 
-def export_landmarks(network: LandmarkNetwork, samples: Iterable[Pixels], path: Path) -> None:
+def export_landmarks(network: LandmarkNetwork, samples: Sequence[Pixels], path: Path) -> None:
     """The outputs are those of a `Prediction`. Batches of `samples` set the ranges of int8."""
     network = copy.deepcopy(network).cpu().eval()
+    round_kernels(network, samples)
     outputs = ["peaks", "roots", "hidden", "face", "quarters", "yaw"]
     _export(_Body(network), _LandmarkHead(network), outputs, [0], samples, path)
 
 
-def export_detector(network: DetectorNetwork, samples: Iterable[Pixels], path: Path) -> None:
+def export_detector(network: DetectorNetwork, samples: Sequence[Pixels], path: Path) -> None:
     network = copy.deepcopy(network).cpu().eval()
+    round_kernels(network, samples)
     outputs = ["fine", "middle", "coarse"]
     _export(_Body(network), _DetectorHead(network), outputs, [0, 1, 2], samples, path)
 
@@ -104,7 +107,7 @@ def _export(
     head: nn.Module,
     outputs: list[str],
     free_axes: list[int],
-    samples: Iterable[Pixels],
+    samples: Sequence[Pixels],
     path: Path,
 ) -> None:
     example = torch.zeros(2, SIDE, SIDE // 4, 12)
@@ -142,7 +145,7 @@ def _traced(
     return onnx.load_from_string(file.getvalue())
 
 
-def _in_int8(model: onnx.ModelProto, samples: Iterable[Pixels]) -> onnx.ModelProto:
+def _in_int8(model: onnx.ModelProto, samples: Sequence[Pixels]) -> onnx.ModelProto:
     import_onnxruntime()
     from onnxruntime import quantization
 

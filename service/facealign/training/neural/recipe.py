@@ -4,7 +4,7 @@ import copy
 import math
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -214,7 +214,7 @@ class Recipe:
 
     def _no_worse(self, network: LandmarkNetwork, task: Task, path: Path) -> LandmarkNetwork:
         """Of the start, the end and half way between, what does best on the held-out faces."""
-        start, samples = self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS), list(_samples(task))
+        start, samples = self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS), _samples(task)
 
         def error(blend: LandmarkNetwork) -> float:
             export_landmarks(blend, samples, path)
@@ -279,8 +279,7 @@ class Recipe:
         )
 
 
-def _samples(task: Task) -> Iterator[Pixels]:
+def _samples(task: Task) -> list[Pixels]:
     random = Random(0)
-    for _ in range(_INT8_BATCHES):
-        pictures = task.batch(random)[0].numpy()
-        yield from np.array_split(pictures, max(1, pictures.size // 400_000))
+    batches = (task.batch(random)[0].numpy() for _ in range(_INT8_BATCHES))
+    return [some for b in batches for some in np.array_split(b, max(1, b.size // 400_000))]

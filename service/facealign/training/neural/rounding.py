@@ -1,0 +1,54 @@
+"""Rounds a network's kernels for int8, as GPTQ does (Frantar et al.).
+
+Rounding each weight by itself moves the landmarks enough to raise their error by 1%. Here the
+weights that are still to be rounded make up for each one's error.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from facealign.arrays import Pixels
+from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork
+
+# Each way from zero, in ONNX Runtime's reduced range.
+_LEVELS = 64
+_DAMPING = 0.01
+
+
+@torch.no_grad()
+def round_kernels(network: LandmarkNetwork | DetectorNetwork, samples: Sequence[Pixels]) -> None:
+    """In place, to values that the quantiser keeps. `samples` are batches of typical pictures."""
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
+    moments = {layer: torch.zeros(2 * [layer.weight[0].numel()]) for layer in layers}
+
+    def add(layer: nn.Conv2d, inputs: tuple[Tensor]) -> None:
+        assert not isinstance(layer.padding, str)
+        patches = functional.unfold(inputs[0], layer.kernel_size, 1, layer.padding, layer.stride)
+        rows = patches.mT.flatten(0, 1)
+        moments[layer].addmm_(rows.T, rows)
+
+    hooks = [layer.register_forward_pre_hook(add) for layer in layers]
+    for batch in samples:
+        network.features(torch.from_numpy(batch).permute(0, 3, 1, 2).float() - 128)
+    for layer, hook in zip(layers, hooks, strict=True):
+        hook.remove()
+        layer.weight.copy_(_rounded(layer.weight.flatten(1), moments[layer]).view_as(layer.weight))
+
+
+def _rounded(weights: Tensor, moments: Tensor) -> Tensor:
+    """`weights` are (outputs, inputs), and `moments` the sums of the inputs' products."""
+    damping = _DAMPING * moments.diagonal().mean() + 1e-9
+    inverse = torch.linalg.inv(moments.double() + damping * torch.eye(len(moments)))
+    spill = torch.linalg.cholesky(inverse, upper=True).float()
+    peaks = weights.abs().amax(1, keepdim=True)
+    # The largest weight of an output sets its step, so it must stay as it is.
+    pinned, steps = weights.abs() == peaks, peaks / _LEVELS
+    exact = weights / steps
+    levels = exact.clone()
+    for i, column in enumerate(levels.T):
+        wanted = torch.where(pinned[:, i], exact[:, i], column.round().clamp(-_LEVELS, _LEVELS))
+        levels[:, i:] -= torch.outer((column - wanted) / spill[i, i], spill[i, i:])
+    return levels * steps

@@ -107,13 +107,14 @@ class _Search:
         self.faces: list[Face] = []
         self.unplaced: list[Detection] = []
         settings, leniency = detector.settings, options.min_score / DEFAULT_MIN_SCORE
-        self._candidate_score = settings.candidate_score * min(max(leniency, 0.3), 1)
+        least = settings.candidate_score * min(max(leniency, 0.3), 1)
+        self._settings = settings if leniency >= 1 else replace(settings, candidate_score=least)
 
     def scan(self, scale: float, quarters: int = 0, *, coarser: bool = True) -> bool:
         """Look for faces that are rotated clockwise by `quarters`, and say if any was new."""
-        photo, wanted, least = self._photo, self._candidate_score, self._options.min_score
+        photo, wanted, least = self._photo, self._settings.candidate_score, self._options.min_score
         if quarters:
-            wanted, least = self._detector.settings.likely_score, max(least, _TURNED_FACE_SCORE)
+            wanted, least = self._settings.likely_score, max(least, _TURNED_FACE_SCORE)
         candidates = scan(photo, self._detector, scale, wanted, quarters, coarser=coarser)
         candidates = self._worth_placing(candidates if quarters else self._new(candidates))
         if photo.decoded_scale < 1:
@@ -130,7 +131,7 @@ class _Search:
 
     def _second_tries(self, refused: Detection, least_score: float) -> Iterator[Face]:
         """A likely face may have been refused, or toppled, only because its roll is wrong."""
-        settings = self._detector.settings
+        settings = self._settings
         if not settings.knows_roll:
             if refused.score >= settings.sure_score:
                 yield from _rotated_faces(self._photo, refused, self._confirm)
@@ -151,7 +152,7 @@ class _Search:
         return _apart(candidates, self.faces, self.unplaced)
 
     def _worth_decoding(self, candidates: list[Detection], least_score: float) -> list[Detection]:
-        sure, size = self._detector.settings.sure_score, _GLANCED_SIZE / self._photo.decoded_scale
+        sure, size = self._settings.sure_score, _GLANCED_SIZE / self._photo.decoded_scale
         weak = [each for each in candidates if each.score < sure and each.frame.size < size]
         if not weak:
             return candidates
@@ -166,7 +167,7 @@ class _Search:
             candidates = [each for each in candidates if each.frame.size > 0.6 * least]
         if options.max_faces is None or options.min_score > DEFAULT_MIN_SCORE:
             return candidates
-        sure = [each for each in candidates if each.score >= self._detector.settings.sure_score]
+        sure = [each for each in candidates if each.score >= self._settings.sure_score]
         sure.sort(key=lambda each: -each.frame.size)
         small = sure[options.max_faces + _SPARE_FACES :]
         spared = {each for each in small if each.frame.size >= 1.2 * (least or 0)}

@@ -1,6 +1,7 @@
 """Training a neural model: from nothing, on from another, and with a teacher."""
 
 import cmath
+import copy
 import json
 import shutil
 from collections import namedtuple
@@ -23,11 +24,11 @@ from facealign.evaluation.metrics import point_errors
 from facealign.photos.photo import Photo
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
-from facealign.shape.plane import as_points
+from facealign.shape.plane import as_points, as_xy
 from facealign.store.catalogue import Catalogue
 from facealign.training.neural import batches, labelling, loop, recipe
 from facealign.training.neural.calibration import with_visibility_of
-from facealign.training.neural.conventions import under_moustache
+from facealign.training.neural.conventions import Convention, comparable, under_moustache
 from facealign.training.neural.covering import covered_copies
 from facealign.training.neural.device import predict
 from facealign.training.neural.examples import Example
@@ -36,8 +37,10 @@ from facealign.training.neural.networks import LandmarkNetwork
 from facealign.training.neural.occlusion import Occluder
 from facealign.training.neural.optimiser import Optimiser
 from facealign.training.neural.render import Renderer, pool_of
+from facealign.training.neural.rounding import round_kernels
 from facealign.training.neural.shapes import Completer
 from facealign.training.neural.sprites import draw_sprites
+from facealign.training.neural.teacher import Teacher
 from facealign.training.neural.warp import Warp
 from facealign.training.neural.weights import LANDMARK_WEIGHTS, load_weights
 from facealign.training.neural.window import Window
@@ -140,10 +143,24 @@ def test_a_network_that_grew_slow_to_flag_is_scaled_back_to_its_start(model, exa
     assert settings.shift == pytest.approx(start.settings.shift + settings.slope, abs=0.01)
 
 
-def test_a_short_run_lowers_the_error(example):
+@pytest.fixture(scope="module")
+def dino(tmp_path_factory):
+    """The folder of a tiny DINOv2 with random weights."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("dino")
+    small = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2)
+    Dinov2Model(small).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(("teacher", "share_left"), [(False, 0.5), (True, 0.7)])
+def test_a_short_run_lowers_the_error(example, dino, teacher, share_left):
     torch.manual_seed(0)
     task = LandmarkTask(renderer_of(example), pool_of([]), 6, 1)
-    network = LandmarkNetwork().to(memory_format=torch.channels_last)
+    network = Teacher(str(dino)) if teacher else LandmarkNetwork()
+    network.to(memory_format=torch.channels_last)
     unseen, optimiser = replace(task, count=16).batch(Random(1)), Optimiser(network)
 
     def error():
@@ -155,7 +172,7 @@ def test_a_short_run_lowers_the_error(example):
     optimiser.rate.fill_(3e-3)
     for _ in islice(loop.learning(network, task, optimiser, batches.batches(task.batch, 0)), 40):
         pass
-    assert error() < 0.5 * before
+    assert error() < share_left * before
 
 
 def test_an_interrupted_fit_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
@@ -214,6 +231,54 @@ def test_missing_points_are_guessed_from_the_known_ones(example):
     assert point_errors(complete(partial), points).max() < 2
 
 
+def turned_heads(yaws):
+    angles = np.radians(yaws)[:, None]
+    x, y, z = scheme.HEAD.T
+    return x * np.cos(angles) - z * np.sin(angles) + 1j * y
+
+
+def test_a_convention_that_is_measured_from_the_front_holds_in_profile(example):
+    def as_labelled(shapes):
+        """The brows are short, and every point lies to the right."""
+        labels = shapes + 0.01
+        labels[:, [17, 26]] += 0.5 * (shapes[:, [18, 25]] - shapes[:, [17, 26]])
+        return [Example(example.photo, FaceFrame(0, 0, 1), points=label) for label in labels]
+
+    front, profiles = turned_heads(np.linspace(-30, 30, 300)), turned_heads([-70, 70])
+    convention = Convention.measured(as_labelled(front), as_xy(front))
+    wanted = Convention(np.zeros((68, 68)), np.zeros(68, complex))
+    before = as_labelled(profiles)
+    for old, new, true in zip(before, convention.converted(before, wanted), profiles, strict=True):
+        assert abs(old.points - true).max() > 0.04
+        assert abs(new.points - true).max() < 0.015
+
+
+def test_a_convention_is_measured_only_in_the_first_folders_poses(example):
+    first, other = (
+        [replace(example, yaw=yaw) for yaw in yaws] for yaws in (range(-30, 31), (-20, 50, 80))
+    )
+    assert [face.yaw for face in comparable(other, first)] == [-20]
+
+
+def test_rounded_kernels_move_the_points_less_than_plain_rounding(example):
+    exact = LandmarkNetwork().eval()
+    load_weights(exact, Catalogue().resolve("default").folder / LANDMARK_WEIGHTS)
+    task = LandmarkTask(renderer_of(example), pool_of([]), 48, 1)
+    samples, unseen = (task.batch(Random(seed)).crops for seed in (0, 1))
+    careful, plain = copy.deepcopy(exact), copy.deepcopy(exact)
+    round_kernels(careful, [samples.numpy()])
+    with torch.no_grad():
+        for network in (careful, plain):
+            for kernel in (each for each in network.parameters() if each.ndim == 4):
+                step = kernel.abs().amax((1, 2, 3), keepdim=True) / 64
+                kernel.copy_((kernel / step).round() * step)
+        truth, near, far = (
+            network(unseen.permute(0, 3, 1, 2) - 128.0).points
+            for network in (exact, careful, plain)
+        )
+    assert (near - truth).norm(dim=2).mean() < 0.6 * (far - truth).norm(dim=2).mean()
+
+
 def test_faces_are_drawn_by_their_weights(example):
     pool, random = pool_of([example, replace(example, share=3)]), Random(0)
     assert np.mean([pool.draw(random).share == 3 for _ in range(2000)]) == pytest.approx(0.75, 0.05)
@@ -260,12 +325,8 @@ def flagged(folder, tmp_path_factory):
     return flagged
 
 
-def test_a_teacher_that_is_worse_than_its_pupil_labels_nothing(flagged, tmp_path, capsys):
-    from transformers import Dinov2Config, Dinov2Model
-
-    small = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2)
-    Dinov2Model(small).save_pretrained(tmp_path / "dino")
-    flags = ["--teacher", tmp_path / "dino", "--teacher-minutes", 0.02, "--from", "default"]
+def test_a_teacher_that_is_worse_than_its_pupil_labels_nothing(flagged, dino, tmp_path, capsys):
+    flags = ["--teacher", dino, "--teacher-minutes", 0.02, "--from", "default"]
     assert train(tmp_path, flagged, *flags) == 0
     settings = manifests(tmp_path)[0]["training"]["settings"]
     assert settings["steps"]["teacher"] > 0

@@ -8,7 +8,6 @@ from random import Random
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from facealign.arrays import Floats
 from facealign.detection.base import Detection, Detector, DetectorSettings
 from facealign.detection.votes import bounded_logit
 from facealign.landmarkers.neural import NeuralLandmarker, NeuralSettings
@@ -16,7 +15,6 @@ from facealign.landmarkers.prediction import Prediction
 from facealign.photos.photo import Photo
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
-from facealign.shape.plane import as_points
 from facealign.training.neural import detector_task, lookalikes
 from facealign.training.neural.covering import covered_copies
 from facealign.training.neural.examples import Example, Scene
@@ -76,7 +74,7 @@ def fit_points(
     rows = [
         (
             seen.deviations / face.frame.size,
-            _errors(face, seen),
+            face.errors(seen.points),
             settings.covered(seen.hidden) > 0.5,
         )
         for face, seen in plain + pasted
@@ -168,9 +166,8 @@ def covered_scenes(faces: Sequence[Example], cutouts: Sequence[Sprite]) -> list[
 
 def mean_error(landmarker: NeuralLandmarker, faces: Sequence[Example]) -> float:
     """In sides of the frame."""
-    return float(
-        np.nanmean([_errors(*trial) for trial in _trials(landmarker, faces[:_MOST_FACES])])
-    )
+    trials = _trials(landmarker, faces[:_MOST_FACES])
+    return float(np.nanmean([face.errors(seen.points) for face, seen in trials]))
 
 
 def _covered(faces: Sequence[Example], cutouts: Sequence[Sprite]) -> Iterator[Example]:
@@ -205,12 +202,7 @@ def _platt(plain: Sequence[Trial], pasted: Sequence[Trial]) -> list[float]:
     return [*curve.coef_[0].tolist(), curve.intercept_.item()]
 
 
-def _errors(face: Example, seen: Prediction) -> Floats:
-    """(68,) In sides of the frame. NaN for a point with no label."""
-    errors = np.abs(seen.points - as_points(face.photo_points)) / face.frame.size
-    return np.where(face.trust > 0, errors, np.nan)
-
-
 def _nme(face: Example, seen: Prediction) -> float:
     right, left = face.photo_points[list(scheme.OUTER_EYE_CORNERS)]
-    return 100 * float(np.nanmean(_errors(face, seen))) * face.frame.size / math.dist(right, left)
+    error = float(np.nanmean(face.errors(seen.points))) * face.frame.size
+    return 100 * error / math.dist(right, left)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +11,54 @@ from facealign.shape import scheme
 from facealign.shape.plane import Points, as_points
 from facealign.training.neural.examples import Example, to_plane
 
-LEAST_FACES, MOST_FACES = 100, 400
-"""A folder's convention is measured on this many of its faces."""
+LEAST_FACES = 100
+"""A folder's convention is measured on at least this many of its faces."""
 
-# A folder of shut eyes or open mouths differs there in fact, not by convention.
-_BY_CONVENTION = np.ones(scheme.COUNT, bool)
-_BY_CONVENTION[scheme.LID_GAPS] = _BY_CONVENTION[scheme.REGIONS["mouth"]] = False
+_MOST_FACES, _COMMON_POSES = 400, 0.97
+# A point's offset follows the points around it: those further than this, in jaws, cost much more.
+_RIDGE, _REACH = 1e-3, 0.4
+# A folder of shut eyes or open mouths differs in these points' heights in fact, not by convention.
+_GAPS = np.r_[scheme.LID_GAPS.ravel(), scheme.REGIONS["mouth"]]
 _UPPER_LIP, _LOWER_LIP, _NOSTRILS = slice(49, 54), slice(55, 60), slice(30, 36)
 
 
-def convention(faces: Sequence[Example], predicted: Floats) -> Points:
-    """(68,) The mean offset of the faces' labels from a network's points (n, 68, 2)."""
-    pairs = zip(faces, as_points(predicted), strict=True)
-    offsets = [np.asarray(face.points) - to_plane(face.frame, points) for face, points in pairs]
-    trust = np.array([face.trust for face in faces])
-    mean = (offsets * trust).sum(0) / (trust.sum(0) + 1)
-    symmetric: Points = (mean - mean[scheme.MIRROR].conj()) / 2
-    return symmetric * _BY_CONVENTION
+class Convention(NamedTuple):
+    """How a folder's labels differ from a network's points."""
+
+    blend: Floats
+    """(68, 68) Each point's offset as a sum of the face's points, so that it turns with them."""
+    lean: Points
+    """(68,) The offset that a mirror reverses: a fault, since the average face is symmetric."""
+
+    @classmethod
+    def measured(cls, faces: Sequence[Example], predicted: Floats) -> "Convention":
+        """`predicted` are a network's points (n, 68, 2) for the faces."""
+        pairs = zip(faces, as_points(predicted), strict=True)
+        shapes = np.array([to_plane(face.frame, points) for face, points in pairs])
+        offsets = np.array([face.points for face in faces]) - shapes
+        trust = np.array([face.trust for face in faces])
+        mean = (offsets * trust).sum(0) / (trust.sum(0) + 1)
+        shapes, offsets = (np.r_[each, _mirrored(each)] for each in (shapes, offsets))
+        trust = np.r_[trust, trust[:, scheme.MIRROR]]
+        blend = [_blend(i, shapes, offsets[:, i], trust[:, i]) for i in range(scheme.COUNT)]
+        return cls(np.array(blend), (mean - _mirrored(mean)) / 2)
+
+    def converted(self, faces: Sequence[Example], wanted: "Convention") -> list[Example]:
+        """This convention's faces in the `wanted` one, with no lean."""
+        shapes = np.array([face.points for face in faces]) - self.lean
+        offsets = shapes @ (wanted.blend - self.blend).T
+        offsets.imag[:, _GAPS] = 0
+        return [replace(f, points=p) for f, p in zip(faces, shapes + offsets, strict=True)]
+
+
+def comparable(faces: Sequence[Example], first: Sequence[Example]) -> list[Example]:
+    """Some of the faces, in poses that the `first` folder has too.
+
+    In a pose that only one folder has, a network just repeats that folder's convention.
+    """
+    most = np.quantile([abs(face.yaw) for face in first], _COMMON_POSES)
+    alike = [face for face in faces if abs(face.yaw) <= most]
+    return alike[:: len(alike) // _MOST_FACES + 1]
 
 
 def under_moustache(face: Example) -> Example:
@@ -43,5 +75,16 @@ def under_moustache(face: Example) -> Example:
     return replace(face, hidden=hidden)
 
 
-def shifted(faces: Sequence[Example], offsets: Points) -> list[Example]:
-    return [replace(face, points=np.asarray(face.points) + offsets) for face in faces]
+def _mirrored(shapes: Points) -> Points:
+    return -shapes[..., scheme.MIRROR].conj()
+
+
+def _blend(point: int, shapes: Points, offsets: Points, trust: Floats) -> Floats:
+    """(68,) A ridge regression of one point's offsets on the steps from it to the others."""
+    steps = shapes - shapes[:, point, None]
+    distances = np.linalg.norm(scheme.HEAD[:, :2] - scheme.HEAD[point, :2], axis=1)
+    ridge = _RIDGE * (1 + (distances / _REACH) ** 2) ** 2 * (trust.sum() + LEAST_FACES)
+    weighted = steps.conj().T * trust
+    blend = np.linalg.solve((weighted @ steps).real + np.diag(ridge), (weighted @ offsets).real)
+    blend[point] -= blend.sum()
+    return blend

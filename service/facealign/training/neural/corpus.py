@@ -14,8 +14,9 @@ from facealign.arrays import Floats
 from facealign.errors import BadParameter
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
-from facealign.shape.plane import Points
+from facealign.shape.plane import as_points
 from facealign.training.neural import conventions, labelling
+from facealign.training.neural.conventions import Convention
 from facealign.training.neural.examples import Example, Scene, backgrounds, is_near, is_touching
 from facealign.training.neural.labelling import ModelLabels, Skill
 from facealign.training.neural.occlusion import Occluder
@@ -32,6 +33,9 @@ _UNPLACEABLE_SHARE = 5
 _UNLABELLED_ZOOMS = 0.75, 1.1, 1.5
 # Real cover in the middle of a face is rare, so a face with this many such points counts more.
 _RARE_COVER_POINTS, _RARE_COVER_SHARE = 10, 2.0
+# So are turned heads and wide mouths. A share grows between these yaws, and lip gaps in frames.
+_TURNED_YAWS, _TURNED_SHARE = (20, 45), 1.8
+_WIDE_GAPS, _WIDE_SHARE = (0.12, 0.22), 2.5
 
 
 @dataclass(frozen=True)
@@ -114,18 +118,15 @@ class Corpus:
         """The labelled faces, each folder's moved by how it differs from the first folder's."""
         remaining = iter(self.labelled.faces)
         groups = [list(islice(remaining, len(folder.fitted))) for folder in self._sources.folders]
-        if len(groups) == 1 or len(groups[0]) < conventions.LEAST_FACES:
-            return self.labelled
-
-        def convention(i: int) -> Points:
-            some = groups[i][:: len(groups[i]) // conventions.MOST_FACES + 1]
-            return conventions.convention(some, self._labels(labeller, f"folder{i}", some).points)
-
-        first, faces = convention(0), list(groups[0])
-        for i, group in enumerate(groups[1:], 1):
-            measured = len(group) >= conventions.LEAST_FACES
-            faces += conventions.shifted(group, first - convention(i)) if measured else group
-        return replace(self.labelled, faces=faces)
+        samples = [conventions.comparable(group, groups[0]) for group in groups]
+        measured = {
+            i: Convention.measured(some, self._labels(labeller, f"convention{i}", some).points)
+            for i, some in enumerate(samples)
+            if min(len(some), len(samples[0])) >= conventions.LEAST_FACES
+        }
+        for i, convention in measured.items():
+            groups[i] = convention.converted(groups[i], measured[0])
+        return replace(self.labelled, faces=[face for group in groups for face in group])
 
     def taught(self, labelled: Lessons, labeller: Labeller) -> Lessons:
         """`labelled`, and the faces of the scenes and unlabelled photos that `labeller` places."""
@@ -148,8 +149,8 @@ class Corpus:
 
     def error(self, held_out: Sequence[Example], labeller: Labeller) -> float:
         """The median of the faces' mean errors, in sides of the frame."""
-        pairs = zip(held_out, self._labels(labeller, "held_out", held_out).points, strict=True)
-        return float(np.median([labelling.distance(face, points) for face, points in pairs]))
+        points = as_points(self._labels(labeller, "held_out", held_out).points)
+        return float(np.median(np.nanmean(list(map(Example.errors, held_out, points)), axis=1)))
 
     @cached_property
     def _unlabelled(self) -> list[Example]:
@@ -177,6 +178,13 @@ def _with_exact_frames(scenes: Sequence[Scene], placed: Sequence[Example | None]
 
 
 def _favouring_rare(face: Example) -> Example:
-    share, inner = face.share * dark_share(face), slice(scheme.REGIONS["nose"].start, None)
+    inner = slice(scheme.REGIONS["nose"].start, None)
     covered = 0 if face.hidden is None or abs(face.yaw) > 40 else face.hidden[inner].sum()
-    return replace(face, share=share * (_RARE_COVER_SHARE if covered >= _RARE_COVER_POINTS else 1))
+    upper, lower = np.asarray(face.points)[scheme.LIP_GAPS[1]]
+    factors = (
+        dark_share(face),
+        _RARE_COVER_SHARE if covered >= _RARE_COVER_POINTS else 1,
+        np.interp(abs(face.yaw), _TURNED_YAWS, (1, _TURNED_SHARE)),
+        np.interp(abs(lower - upper), _WIDE_GAPS, (1, _WIDE_SHARE)),
+    )
+    return replace(face, share=face.share * float(np.prod(factors)))

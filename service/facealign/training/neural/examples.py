@@ -51,6 +51,11 @@ class Example:
         assert self.points is not None
         return as_xy(self.points * axis(self.frame) + centre(self.frame))
 
+    def errors(self, points: Points) -> Floats:
+        """(68,) From each labelled point to these of the photo, in frames. NaN with no label."""
+        assert self.points is not None
+        return np.where(self.trust > 0, np.abs(to_plane(self.frame, points) - self.points), np.nan)
+
 
 @dataclass(frozen=True)
 class Scene:

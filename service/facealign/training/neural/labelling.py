@@ -123,20 +123,14 @@ def corrected(faces: Sequence[Example], labels: ModelLabels) -> list[Example]:
     A network that has seen every label errs less at random than each of them does.
     """
     answers = []
-    for face, points, sigma in zip(faces, labels.points, labels.sigma, strict=True):
-        if distance(face, points) < _SAME_FACE:
+    for face, points, sigma in zip(faces, as_points(labels.points), labels.sigma, strict=True):
+        if np.nanmean(face.errors(points)) < _SAME_FACE:
             own, kept = np.asarray(face.points), face.trust / 2
-            moved = kept * own + (1 - kept) * to_plane(face.frame, as_points(points))
+            moved = kept * own + (1 - kept) * to_plane(face.frame, points)
             answers.append(replace(face, points=moved, trust=np.maximum(face.trust, _trust(sigma))))
         else:
             answers.append(face)
     return answers
-
-
-def distance(face: Example, points: Floats) -> float:
-    """From a face's labelled points to these (68, 2) of its photo, in sides of its frame."""
-    apart = np.linalg.norm(points - face.photo_points, axis=1)
-    return float(np.average(apart, weights=face.trust)) / face.frame.size
 
 
 def _trust(sigma: Floats) -> Floats:

@@ -173,16 +173,10 @@ class Recipe:
         """`labeller` measures the folders' conventions, and labels unless the teacher is better."""
         labelled = self._corpus.in_one_convention(labeller)
         if (teacher := self._teacher_network) is not None:
-
-            @cache
-            def trained() -> nn.Module:
-                task = replace(self._task(labelled), count=_TEACHER_BATCH, guesses_flags=False)
-                schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
-                checkpoint = self._checkpoints / "teacher.pt"
-                self._steps["teacher"] = fit(teacher, task, schedule, checkpoint)
-                return teacher
-
-            rival = Labeller("teacher", trained, Skill.TEACHER)
+            task = replace(self._task(labelled), count=_TEACHER_BATCH, guesses_flags=False)
+            schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
+            self._steps["teacher"] = fit(teacher, task, schedule, self._checkpoints / "teacher.pt")
+            rival = Labeller("teacher", lambda: teacher, Skill.TEACHER)
             labeller = min(labeller, rival, key=partial(self._corpus.error, self._held_out))
             if labeller is not rival:
                 print("The teacher is left out: it needs more --teacher-minutes.", file=sys.stderr)

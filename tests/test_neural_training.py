@@ -247,10 +247,9 @@ def test_a_convention_that_is_measured_from_the_front_holds_in_profile(example):
     front, profiles = turned_heads(np.linspace(-30, 30, 300)), turned_heads([-70, 70])
     convention = Convention.measured(as_labelled(front), as_xy(front))
     wanted = Convention(np.zeros((68, 68)), np.zeros(68, complex))
-    before = as_labelled(profiles)
-    for old, new, true in zip(before, convention.converted(before, wanted), profiles, strict=True):
-        assert abs(old.points - true).max() > 0.04
-        assert abs(new.points - true).max() < 0.015
+    for face, true in zip(as_labelled(profiles), profiles, strict=True):
+        assert abs(face.points - true).max() > 0.04
+        assert abs(convention.converted(face, wanted).points - true).max() < 0.015
 
 
 def test_a_convention_is_measured_only_in_the_first_folders_poses(example):

@@ -43,12 +43,12 @@ class Convention(NamedTuple):
         blend = [_blend(i, shapes, offsets[:, i], trust[:, i]) for i in range(scheme.COUNT)]
         return cls(np.array(blend), (mean - _mirrored(mean)) / 2)
 
-    def converted(self, faces: Sequence[Example], wanted: "Convention") -> list[Example]:
-        """This convention's faces in the `wanted` one, with no lean."""
-        shapes = np.array([face.points for face in faces]) - self.lean
-        offsets = shapes @ (wanted.blend - self.blend).T
-        offsets.imag[:, _GAPS] = 0
-        return [replace(f, points=p) for f, p in zip(faces, shapes + offsets, strict=True)]
+    def converted(self, face: Example, wanted: "Convention") -> Example:
+        """A face of this convention in the `wanted` one, with no lean."""
+        points = np.asarray(face.points) - self.lean
+        offsets = (wanted.blend - self.blend) @ points
+        offsets.imag[_GAPS] = 0
+        return replace(face, points=points + offsets)
 
 
 def comparable(faces: Sequence[Example], first: Sequence[Example]) -> list[Example]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ _WIDE_GAPS, _WIDE_SHARE = (0.12, 0.22), 2.5
 class Lessons:
     faces: Sequence[Example]
     """Each has points."""
+    held_out: Sequence[Example]
+    """Never learnt from, but in the same convention."""
     scenes: Sequence[Scene]
     skill: Skill | None = None
     """That of the network which added labels, if one did."""
@@ -102,7 +104,7 @@ class Corpus:
     def __init__(self, sources: Sources, checkpoints: Path) -> None:
         self._sources, self._checkpoints = sources, checkpoints
         faces = with_yaws(list(map(conventions.under_moustache, sources.labelled())))
-        self.labelled = Lessons(faces, sources.whole_scenes())
+        self.labelled = Lessons(faces, sources.labelled(validation=True), sources.whole_scenes())
         rng, scenes = np.random.default_rng(0), self.labelled.scenes
         self._occluder = Occluder(draw_sprites(rng), sources.cutouts())
         count = min(_MOST_BACKGROUNDS, 300 + _BACKGROUNDS_A_SCENE * len(scenes))
@@ -116,8 +118,9 @@ class Corpus:
 
     def in_one_convention(self, labeller: Labeller) -> Lessons:
         """The labelled faces, each folder's moved by how it differs from the first folder's."""
-        remaining = iter(self.labelled.faces)
-        groups = [list(islice(remaining, len(folder.fitted))) for folder in self._sources.folders]
+        folders = self._sources.folders
+        groups = _in_groups(self.labelled.faces, [len(folder.fitted) for folder in folders])
+        held_out = _in_groups(self.labelled.held_out, [len(folder.checked) for folder in folders])
         samples = [conventions.comparable(group, groups[0]) for group in groups]
         measured = {
             i: Convention.measured(some, self._labels(labeller, f"convention{i}", some).points)
@@ -125,8 +128,9 @@ class Corpus:
             if min(len(some), len(samples[0])) >= conventions.LEAST_FACES
         }
         for i, convention in measured.items():
-            groups[i] = convention.converted(groups[i], measured[0])
-        return replace(self.labelled, faces=[face for group in groups for face in group])
+            for side in (groups, held_out):
+                side[i] = [convention.converted(face, measured[0]) for face in side[i]]
+        return replace(self.labelled, faces=[*chain(*groups)], held_out=[*chain(*held_out)])
 
     def taught(self, labelled: Lessons, labeller: Labeller) -> Lessons:
         """`labelled`, and the faces of the scenes and unlabelled photos that `labeller` places."""
@@ -145,7 +149,7 @@ class Corpus:
                 faces = labelling.corrected(faces, answers)
         faces = with_yaws([*faces, *(face for face in found if face and face.share)])
         faces = [_favouring_rare(conventions.under_moustache(face)) for face in faces]
-        return Lessons(faces, scenes, labeller.skill)
+        return Lessons(faces, labelled.held_out, scenes, labeller.skill)
 
     def error(self, held_out: Sequence[Example], labeller: Labeller) -> float:
         """The median of the faces' mean errors, in sides of the frame."""
@@ -163,6 +167,11 @@ class Corpus:
         return ModelLabels(
             **kept(path, lambda: labelling.label(labeller.network(), faces, zooms)._asdict())
         )
+
+
+def _in_groups(faces: Sequence[Example], counts: Sequence[int]) -> list[list[Example]]:
+    remaining = iter(faces)
+    return [list(islice(remaining, count)) for count in counts]
 
 
 def _with_exact_frames(scenes: Sequence[Scene], placed: Sequence[Example | None]) -> list[Scene]:

@@ -102,7 +102,7 @@ class Recipe:
             whole = [face.photo_points for face in labelled if face.trust.all()]
             shapes = whole or [face.photo_points for face in labelled]
             ShapeModel.train(np.stack(shapes)).save(folder / "shape.npz")
-        landmarker, search = self._calibrated(folder)
+        landmarker, search = self._calibrated(folder, lessons.held_out)
         settings = {
             "from": self._start and self._start.ref,
             "teacher": self._teacher,
@@ -177,7 +177,7 @@ class Recipe:
             schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
             self._steps["teacher"] = fit(teacher, task, schedule, self._checkpoints / "teacher.pt")
             rival = Labeller("teacher", lambda: teacher, Skill.TEACHER)
-            labeller = min(labeller, rival, key=partial(self._corpus.error, self._held_out))
+            labeller = min(labeller, rival, key=partial(self._corpus.error, labelled.held_out))
             if labeller is not rival:
                 print("The teacher is left out: it needs more --teacher-minutes.", file=sys.stderr)
         return self._corpus.taught(labelled, labeller)
@@ -213,7 +213,7 @@ class Recipe:
         def error(blend: LandmarkNetwork) -> float:
             export_landmarks(blend, samples, path)
             served = landmarks.NeuralLandmarker(Network(path), calibration.UNFITTED_LANDMARKER)
-            return calibration.mean_error(served, self._held_out)
+            return calibration.mean_error(served, self._first_lessons.held_out)
 
         blends = [copy.deepcopy(network) for _ in range(3)]
         for blend, share in zip(blends, (0, 0.5, 1), strict=True):
@@ -243,21 +243,19 @@ class Recipe:
         settings = DetectorSettings(**given) if given else calibration.UNFITTED_SEARCH
         return detection.NeuralDetector(Network(folder / detection.NETWORK_FILE), settings)
 
-    @cached_property
-    def _held_out(self) -> list[Example]:
-        return self._sources.labelled(validation=True)
-
-    def _calibrated(self, folder: Path) -> tuple[landmarks.NeuralSettings, DetectorSettings]:
+    def _calibrated(
+        self, folder: Path, held_out: Sequence[Example]
+    ) -> tuple[landmarks.NeuralSettings, DetectorSettings]:
         given: dict[str, Any] = self._start.manifest.landmarker if self._start else {}
         begun = landmarks.NeuralSettings(**given) if given else calibration.UNFITTED_LANDMARKER
         network, detector = Network(folder / landmarks.NETWORK_FILE), self._detector(folder)
         cutouts = self._sources.cutouts(validation=True)
-        refitted = not self._start or len(self._held_out) >= _FACES_FOR_CALIBRATION
+        refitted = not self._start or len(held_out) >= _FACES_FOR_CALIBRATION
         settings = begun
         if refitted:
             landmarker = landmarks.NeuralLandmarker(network, begun)
-            settings = calibration.fit_points(landmarker, self._held_out, cutouts)
-        if self._start and not (refitted and calibration.has_real_cover(self._held_out)):
+            settings = calibration.fit_points(landmarker, held_out, cutouts)
+        if self._start and not (refitted and calibration.has_real_cover(held_out)):
             start = Network(self._start.folder / landmarks.NETWORK_FILE)
             settings = calibration.with_visibility_of(
                 landmarks.NeuralLandmarker(start, begun),
@@ -267,7 +265,7 @@ class Recipe:
         if self._start and not self._sources.scenes:
             return settings, detector.settings
         scenes = self._sources.whole_scenes(validation=True)
-        scenes += calibration.covered_scenes(self._held_out, cutouts)
+        scenes += calibration.covered_scenes(held_out, cutouts)
         return calibration.fit_scores(
             landmarks.NeuralLandmarker(network, settings), detector, scenes
         )

@@ -61,14 +61,20 @@ class NeuralSettings:
     covered_sigma: float = 1.0
     sigma_power: float = 0.0
     """A point's mean error over its deviation: these two, times the face's spread to this power."""
-    most_spread: float = math.inf
-    """The greatest `Prediction.relative_spread` of a reliable fit."""
+    most_nme: float = math.inf
+    """The greatest `Prediction.expected_nme` of a reliable fit."""
 
     def covered(self, hidden: Singles) -> Floats:
         """The probabilities (68,) that `Prediction.hidden` stands for."""
         halves = hidden * (self.slope / 2) + self.shift / 2
         halves[scheme.REGIONS["jaw"]] += self.jaw_shift / 2
         return 0.5 + 0.5 * np.tanh(halves, dtype=float)
+
+    def sigma(self, seen: Prediction, covered: Floats) -> Floats:
+        """(68,) Each point's expected error, in the photo's pixels."""
+        scale = seen.spread**self.sigma_power
+        low, high = self.visible_sigma * scale, self.covered_sigma * scale
+        return np.asarray(seen.deviations * (low + (high - low) * covered))
 
 
 @dataclass(frozen=True)
@@ -156,10 +162,8 @@ class NeuralLandmarker:
         settings = self.settings
         covered = settings.covered(seen.hidden)
         fit = aligner.fit(Responses.of_points(seen.points, seen.covariances, covered))
-        scale = seen.spread**settings.sigma_power
-        low, high = settings.visible_sigma * scale, settings.covered_sigma * scale
-        sigma = seen.deviations * (low + (high - low) * covered)
-        reliable = seen.relative_spread <= settings.most_spread
+        sigma = settings.sigma(seen, covered)
+        reliable = seen.expected_nme(sigma) <= settings.most_nme
         return Placement(fit, Confidence(1 - covered, sigma, score, reliable, seen.yaw))
 
 

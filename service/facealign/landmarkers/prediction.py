@@ -52,11 +52,10 @@ class Prediction(NamedTuple):
         """The log deviation of the best peaks. A covered face has sharp ones, a lookalike none."""
         return math.log(np.partition(self.deviations, _SHARP_RANK)[_SHARP_RANK] / self.frame.size)
 
-    @property
-    def relative_spread(self) -> float:
-        """`spread` over the eye distance in frames, since that is what errors are measured by."""
+    def expected_nme(self, sigma: Floats) -> float:
+        """In % of the eye distance, if the points' mean errors are `sigma` (68,)."""
         right, left = map(self.points.item, scheme.OUTER_EYE_CORNERS)
-        return self.spread * self.frame.size / max(abs(right - left), 1e-6)
+        return float(sigma.sum()) * (100 / scheme.COUNT) / max(abs(right - left), 1e-6)
 
     def merged(self, other: "Prediction") -> "Prediction":
         """Two looks as one. Each point follows the surer look, and is less sure if they differ."""

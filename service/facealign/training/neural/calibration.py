@@ -71,32 +71,7 @@ def fit_points(
     pasted = list(_trials(landmarker, list(_covered(faces, cutouts))))
     slope, jaw_shift, shift = _platt(plain, pasted)
     settings = replace(landmarker.settings, slope=slope, shift=shift, jaw_shift=jaw_shift)
-    rows = [
-        (
-            seen.deviations / face.frame.size,
-            face.errors(seen.points),
-            settings.covered(seen.hidden) > 0.5,
-        )
-        for face, seen in plain + pasted
-    ]
-    deviations, errors, hidden = map(np.array, zip(*rows, strict=True))
-    spreads = np.array([seen.spread for _, seen in plain + pasted])
-    # The network has not seen itself fail as it does on new faces, so its doubts are too mild.
-    ratios = np.nanmean(errors, 1) / deviations.mean(1)
-    power = float(np.polyfit(np.log(spreads), np.log(ratios), 1)[0].clip(0, 0.5))
-    deviations *= spreads[:, None] ** power
-    visible_sigma, covered_sigma = (
-        float(errors[some].sum() / deviations[some].sum()) if some.any() else 1.0
-        for some in (np.isfinite(errors) & (hidden == flag) for flag in (False, True))
-    )
-    good = [seen.relative_spread for face, seen in plain + pasted if _nme(face, seen) < _GOOD_NME]
-    return replace(
-        settings,
-        visible_sigma=visible_sigma,
-        covered_sigma=covered_sigma,
-        sigma_power=power,
-        most_spread=float(np.quantile(good, 1 - _FALSE_ALARMS)) if good else 0,
-    )
+    return _with_reliability(_with_sigma(settings, plain + pasted), plain + pasted)
 
 
 def with_visibility_of(
@@ -200,6 +175,31 @@ def _platt(plain: Sequence[Trial], pasted: Sequence[Trial]) -> list[float]:
     jaw = np.tile(np.arange(scheme.COUNT) < scheme.REGIONS["jaw"].stop, len(trials))
     curve = LogisticRegression().fit(np.c_[logits, jaw], truth)
     return [*curve.coef_[0].tolist(), curve.intercept_.item()]
+
+
+def _with_sigma(settings: NeuralSettings, trials: Sequence[Trial]) -> NeuralSettings:
+    deviations = np.array([seen.deviations / face.frame.size for face, seen in trials])
+    errors = np.array([face.errors(seen.points) for face, seen in trials])
+    hidden = np.array([settings.covered(seen.hidden) > 0.5 for _, seen in trials])
+    spreads = np.array([seen.spread for _, seen in trials])
+    # The network has not seen itself fail as it does on new faces, so its doubts are too mild.
+    ratios = np.nanmean(errors, 1) / deviations.mean(1)
+    power = float(np.polyfit(np.log(spreads), np.log(ratios), 1)[0].clip(0, 0.5))
+    deviations *= spreads[:, None] ** power
+    visible, covered = (
+        float(errors[some].sum() / deviations[some].sum()) if some.any() else 1.0
+        for some in (np.isfinite(errors) & (hidden == flag) for flag in (False, True))
+    )
+    return replace(settings, visible_sigma=visible, covered_sigma=covered, sigma_power=power)
+
+
+def _with_reliability(settings: NeuralSettings, trials: Sequence[Trial]) -> NeuralSettings:
+    good = [
+        seen.expected_nme(settings.sigma(seen, settings.covered(seen.hidden)))
+        for face, seen in trials
+        if _nme(face, seen) < _GOOD_NME
+    ]
+    return replace(settings, most_nme=float(np.quantile(good, 1 - _FALSE_ALARMS)) if good else 0)
 
 
 def _nme(face: Example, seen: Prediction) -> float:

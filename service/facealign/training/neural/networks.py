@@ -14,7 +14,7 @@ from facealign.shape import scheme
 
 SIDE = 128
 """Pixels of the landmark network's crop."""
-MARGIN = 1.3
+MARGIN = 1.25
 """The crop's side over the side of the face's frame."""
 ERROR_UNIT = 0.03
 """A typical error, in half-crops: the unit of the predicted covariances."""

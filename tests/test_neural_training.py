@@ -252,6 +252,19 @@ def test_a_convention_that_is_measured_from_the_front_holds_in_profile(example):
         assert abs(convention.converted(face, wanted).points - true).max() < 0.015
 
 
+@pytest.mark.parametrize(
+    ("gap", "pull", "widens"), [(0.2, 1, True), (0.2, -1, False), (0, 1, False)]
+)
+def test_a_convention_only_ever_widens_an_open_mouth(example, gap, pull, widens):
+    upper, lower = scheme.LIP_GAPS[1]
+    points, blend, upright = HEAD.copy(), np.zeros((68, 68)), np.zeros(68, complex)
+    points[lower] = points[upper] + 1j * gap
+    blend[lower, [scheme.CHIN, upper]] = 0.1 * pull, -0.1 * pull
+    own, wanted = Convention(0 * blend, upright), Convention(blend, upright)
+    moved = own.converted(replace(example, points=points), wanted).points - points
+    assert moved[lower].imag == pytest.approx(0.033 * widens)
+
+
 def test_a_convention_is_measured_only_in_the_first_folders_poses(example):
     first, other = (
         [replace(example, yaw=yaw) for yaw in yaws] for yaws in (range(-30, 31), (-20, 50, 80))

@@ -17,8 +17,7 @@ LEAST_FACES = 100
 _MOST_FACES, _COMMON_POSES = 400, 0.97
 # A point's offset follows the points around it: those further than this, in jaws, cost much more.
 _RIDGE, _REACH = 1e-3, 0.4
-# A folder of shut eyes or open mouths differs in these points' heights in fact, not by convention.
-_GAPS = np.r_[scheme.LID_GAPS.ravel(), scheme.REGIONS["mouth"]]
+_OPEN_MOUTH = 0.08  # The lips' gap, in frames.
 _UPPER_LIP, _LOWER_LIP, _NOSTRILS = slice(49, 54), slice(55, 60), slice(30, 36)
 
 
@@ -47,7 +46,13 @@ class Convention(NamedTuple):
         """A face of this convention in the `wanted` one, with no lean."""
         points = np.asarray(face.points) - self.lean
         offsets = (wanted.blend - self.blend) @ points
-        offsets.imag[_GAPS] = 0
+        # A network draws shut eyes too open and wide mouths too narrow, so in these a folder may
+        # differ from it in fact. Only labels that are narrower still are surely wrong.
+        offsets.imag[scheme.LID_GAPS] = 0
+        upper, lower = scheme.LIP_GAPS[1]
+        is_open = (points[lower] - points[upper]).imag > _OPEN_MOUTH
+        if not (is_open and offsets[lower].imag > offsets[upper].imag):
+            offsets.imag[scheme.REGIONS["mouth"]] = 0
         return replace(face, points=points + offsets)
 
 

@@ -71,21 +71,20 @@ def poster(connection: socket.socket, target: str, field: str, paths: list[Path]
 
 
 def command(*arguments: object) -> Job:
-    def run() -> None:
-        done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, check=False)
-        assert done.stdout, done.stderr  # A photo that fails the check has a status too.
-
-    return run
+    return partial(subprocess.run, [COMMAND, *map(str, arguments)], capture_output=True, check=True)
 
 
 def row(name: str, *interfaces: list[Job]) -> None:
-    """Each interface's mean over its jobs of the median time. They take turns for a second."""
+    """Each interface's mean over its jobs of the median time.
+
+    Python and HTTP take turns for a second, and a command runs three times.
+    """
     times: list[list[list[float]]] = [[] for _ in interfaces]
     began = time.perf_counter()
     while not times[0] or time.perf_counter() - began < 1:
         for jobs, rounds in zip(interfaces[:2], times, strict=False):
             rounds.append([timed(job) for job in jobs])
-    times[2].append([timed(job) for job in interfaces[2]])
+    times[2] = [[timed(job) for job in interfaces[2]] for _ in range(3)]
     means = [np.median(rounds, axis=0).mean() if rounds[0] else np.nan for rounds in times]
     print(f"{name:26}", *(f"{ms:9.2f}" for ms in (*means, means[1] / means[0])), flush=True)
 

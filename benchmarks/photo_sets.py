@@ -3,6 +3,7 @@
 DATA/test/common and DATA/test/occluded hold photos with .pts labels, and DATA/test/no_face photos.
 """
 
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -84,7 +85,7 @@ def photo_sets(data: Path) -> dict[str, list[Path]]:
         "group of 3": [(plain[:3], (720, 270), 3)],
         "group of 30": [(plain, group, 8)],
     }
-    folder = WORK / ("photos" if data.is_dir() else "sample-photos")
+    folder = WORK / "photos" / f"{zlib.crc32(bytes(data.resolve())) if data.is_dir() else 0:08x}"
     folder.mkdir(parents=True, exist_ok=True)
     sets: dict[str, list[Path]] = {name: [] for name in recipes}
     for name, scenes in recipes.items():

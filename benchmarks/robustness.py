@@ -74,9 +74,9 @@ def found_points(model: Model, image: bytes | Pixels, truth: Floats, **options) 
     return np.full_like(truth, np.nan) if best is None else faces[best].landmarks
 
 
-def summary(errors: list[Floats]) -> dict[str, float]:
+def summary(errors: list[Floats], title: str = "nme") -> dict[str, float]:
     nmes = np.mean(errors, axis=1)
-    return {"found": 100 * np.isfinite(nmes).mean(), "nme": np.nanmean(nmes)}
+    return {"found": 100 * np.isfinite(nmes).mean(), title: np.nanmean(nmes)}
 
 
 def nmes(model: Model, faces) -> dict[str, float]:
@@ -130,7 +130,7 @@ def main() -> None:
         for name in ("common", "occluded")
     )
     rng = np.random.default_rng(0)
-    show("steadiness", summary([shake(model, face, rng) for face in faces]))
+    show("steadiness", summary([shake(model, face, rng) for face in faces], "moved"))
     some = faces[:: max(1, len(faces) // 100)]
     for name, change in CHANGES.items():
         show(name, nmes(model, map(change, some)))
@@ -139,7 +139,7 @@ def main() -> None:
         ("head box", 1.25, 0.15),
         ("loose box", 1.8, 0.1),
     ):
-        show(name, summary([box_gap(model, face, zoom, lift) for face in some]))
+        show(name, summary([box_gap(model, face, zoom, lift) for face in some], "moved"))
     raw = replace(model, aligners={"ransac": RawPeaks()})
     unseen = [behind_a_cat(face, rng) for face in faces]
     for name, group in (("common", faces), ("occluded", covered), ("behind a cat", unseen)):

@@ -93,13 +93,14 @@ def face_at(result: Alignment, truth: Floats) -> Face | None:
 
 
 def both_ways(model: Model, script: Iterable[Placed], hide: Box | None = None) -> list[tuple]:
-    """The first head as tracked, as aligned, and in truth, in the frames where both find it."""
+    """The first head as tracked, as aligned, and in truth. Both must find it in every frame."""
     tracker = model.tracker()
     rows = [
         (face_at(tracker.update(frame), truth), face_at(model.align(frame), truth), truth)
         for frame, (truth, *_) in film(script, hide)
     ]
-    return [row for row in rows if row[0] and row[1]]
+    assert all(row[0] and row[1] for row in rows), "The face was lost."
+    return rows
 
 
 def jitter(model: Model, heads: Sequence[Head]) -> float:
@@ -108,8 +109,7 @@ def jitter(model: Model, heads: Sequence[Head]) -> float:
     for head in heads:
         rows = both_ways(model, [[(head, 240, 140)]] * 24)
         points = np.array([[face.landmarks for face in row[:2]] for row in rows])
-        if len(rows) > 1:
-            moves += np.linalg.norm(np.diff(points, axis=0), axis=3).mean((0, 2))
+        moves += np.linalg.norm(np.diff(points, axis=0), axis=3).mean((0, 2))
     return moves[0] / moves[1]
 
 
@@ -138,7 +138,7 @@ def keeps_ids(model: Model, script: Sequence[Placed]) -> bool:
     return ids[0] == ids[-1] and given == set(ids[0])
 
 
-def frames_to_find(model: Model, there: Head, entering: Head, when: int) -> int:
+def frames_to_find(model: Model, there: Head, entering: Head, when: int) -> float:
     """Counted from the frame in which a second face appears, which is 1."""
     script = [
         [(there, 120, 140), (entering, 340, 140)][: 1 + (i >= when)] for i in range(when + 20)
@@ -147,7 +147,7 @@ def frames_to_find(model: Model, there: Head, entering: Head, when: int) -> int:
     for i, (frame, truths) in enumerate(film(script)):
         if face_at(tracker.update(frame), truths[-1]) and i >= when:
             return i - when + 1
-    return 99
+    return np.inf
 
 
 def flips(faces: Iterable[Face]) -> int:
@@ -168,10 +168,9 @@ def blink_depth(model: Model, heads: Sequence[Head]) -> float:
     for head in heads:
         eyes = [head] * 8 + [head.blinking()] * 3
         rows = both_ways(model, [[(each, 240, 140)] for each in eyes])
-        if len(rows) == len(eyes):
-            lids = np.array([[face.landmarks[scheme.LID_GAPS] for face in row[:2]] for row in rows])
-            gaps = np.linalg.norm(lids[..., 0, :] - lids[..., 1, :], axis=3).mean(2)
-            depths += gaps[:8].mean(0) - gaps[8:].mean(0)
+        lids = np.array([[face.landmarks[scheme.LID_GAPS] for face in row[:2]] for row in rows])
+        gaps = np.linalg.norm(lids[..., 0, :] - lids[..., 1, :], axis=3).mean(2)
+        depths += gaps[:8].mean(0) - gaps[8:].mean(0)
     return depths[0] / depths[1]
 
 

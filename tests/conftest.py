@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
@@ -22,6 +23,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """A command run in this process sets thread counts, which later tests must not inherit."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 def _read_only(pixels):

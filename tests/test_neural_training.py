@@ -6,8 +6,9 @@ import json
 import shutil
 from collections import namedtuple
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from random import Random
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from label_samples import pts
 from PIL import Image
 
 import facealign
@@ -55,10 +57,9 @@ def folder(tmp_path_factory, model, portrait, second_portrait):
     folder = tmp_path_factory.mktemp("faces")
     for i, pixels in enumerate([portrait, second_portrait]):
         Image.fromarray(pixels).save(folder / f"face{i}.png")
-        points = model.align(pixels).faces[0].landmarks + 1
-        points[: 3 * i] = -1
-        head = "version: 1\nn_points: 68\n{"
-        np.savetxt(folder / f"face{i}.pts", points, "%.2f", header=head, footer="}", comments="")
+        points = model.align(pixels).faces[0].landmarks.copy()
+        points[: 3 * i] = -2  # Written as "-1 -1".
+        (folder / f"face{i}.pts").write_bytes(pts(points))
     return folder
 
 
@@ -97,8 +98,10 @@ def test_photos_and_labels_alone_give_a_model_and_a_second_run_resumes(folder, t
 
 
 def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
-    folder, tmp_path, model, portrait
+    folder, tmp_path, model, portrait, monkeypatch
 ):
+    # Every machine takes the same steps.
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=count(0, 0.1).__next__))
     other = shutil.copytree(folder, tmp_path / "more")
     assert train(tmp_path, folder, f"{other}=2.5", "--from", "default", "--licence", "Ours") == 0
     (made,), start = manifests(tmp_path), Catalogue().resolve("default").manifest
@@ -106,6 +109,7 @@ def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
     assert made["licence"].endswith("Ours")
     assert made["files"]["detector.onnx"] == start.files["detector.onnx"]
     assert made["training"]["settings"]["folders"]["more"] == 2.5
+    assert made["training"]["settings"]["steps"]["landmarks"] > 15
     # A mirrored, darker photo is not one that it was given.
     photo = portrait[:, ::-1] // 2
     (before,), (after,) = (

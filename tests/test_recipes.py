@@ -1,21 +1,14 @@
 """The manual's recipes run as they are written. The tracking tests run those for video."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from manual import examples, run_example
 
-DOCS = Path(__file__).parents[1] / "docs"
-RUNNERS = {"sh": ["sh", "-e"], "python": [sys.executable]}
 BLOCKS = {
-    f"{page.name}-{number}": block
-    for page in map(DOCS.joinpath, ("recipes.md", "python.md"))
-    for number, block in enumerate(
-        re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL), 1
-    )
+    f"{page}-{number}": block
+    for page in ("recipes.md", "python.md")
+    for number, block in enumerate(examples(page), 1)
 }
 
 
@@ -31,19 +24,11 @@ def folder(tmp_path, portrait_jpeg):
 def test_a_recipe_runs_and_prints_what_its_comments_say(server, folder, name):
     language, code = BLOCKS[name]
     before = set(folder.rglob("*"))
-    ended = subprocess.run(
-        RUNNERS[language],
-        input=code.replace("localhost:8000", f"127.0.0.1:{server.port}"),
-        cwd=folder,
-        env=os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"},
-        capture_output=True,
-        text=True,
-    )
-    assert ended.returncode == 0, ended.stderr
+    output = run_example(language, code, server, folder)
     written = set(folder.rglob("*")) - before
-    assert ended.stdout or written
+    assert output or written
     assert all(path.stat().st_size for path in written)
     for printed in re.findall(r"# Prints (.+)", code):
-        assert printed in ended.stdout
+        assert printed in output
     for path in re.findall(r"# Writes (\S+)", code):
         assert folder / path in written

@@ -7,7 +7,7 @@ import socket
 import httpx
 import numpy as np
 import pytest
-from http_helpers import answer_on, assert_problem, begin_post, eventually, metric, saved
+from http_helpers import answer_on, assert_problem, begin_post, eventually, metric, points, saved
 
 # Many seconds of work, whatever the photo.
 SLOW = "/v1/align?model=classic" + "&box=170,70,110,110" * 500
@@ -127,7 +127,9 @@ def test_a_crowds_answer_is_the_python_calls(client, model, crowd):
     served, expected = client.post("/v1/align", content=crowd).json(), model.align(crowd).to_dict()
     assert len(served["faces"]) == len(expected["faces"]) > 32
     assert served | {"faces": []} == expected | {"faces": []}
-    assert served["faces"][-1].keys() == expected["faces"][-1].keys()
+    for face, wanted in zip(served["faces"], expected["faces"], strict=True):
+        assert face.keys() == wanted.keys()
+        assert points(face) == pytest.approx(points(wanted), abs=0.02)
 
 
 def test_a_batchs_answer_may_be_larger_than_the_scratch_space(small, crowd):

@@ -2,16 +2,15 @@
 
 import http.client
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 from http import HTTPStatus
 from pathlib import Path
 
 import pytest
+from manual import RUNNERS, examples, run, run_example
 
 import facealign.api.problems  # noqa: F401  (defines the HTTP errors)
 from facealign.api.app import openapi
@@ -23,8 +22,7 @@ DOCUMENT = ROOT / "openapi" / "openapi.json"
 API_PAGE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
 OPERATIONS_PAGE = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
 TOOLS = Path(sys.executable).parent
-RUNNERS = {"sh": ["sh", "-e"], "python": [sys.executable], "js": ["node", "--input-type=module"]}
-EXAMPLES = re.findall(rf"```({'|'.join(RUNNERS)})\n(.*?)```", API_PAGE, re.DOTALL)
+EXAMPLES = examples("api.md")
 
 GENERATED_CLIENT = """
 import sys
@@ -38,12 +36,6 @@ with Client(base_url=sys.argv[1]) as client, open("photo.jpg", "rb") as photo:
     answer = align.sync(client=client, body=body, max_faces=1)
 print(len(answer.faces[0].landmarks), answer.faces[0].regions.mouth.visible)
 """
-
-
-def run(command, folder, **options):
-    ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    return ended.stdout
 
 
 @pytest.fixture
@@ -80,8 +72,7 @@ def test_the_manuals_examples_run(server, folder, language, code):
     if not shutil.which(RUNNERS[language][0]):
         pytest.skip(f"{RUNNERS[language][0]} is not on PATH")
     before = set(folder.iterdir())
-    code = code.replace("http://localhost:8000", server.url)
-    output = run(RUNNERS[language], folder, input=code, env=os.environ | {"API_KEY": "unused"})
+    output = run_example(language, code, server, folder)
     pictures = [path.read_bytes()[:3] for path in set(folder.iterdir()) - before]
     assert set(pictures) <= {b"\xff\xd8\xff", b"\x89PN"}
     assert pictures or re.search(r'"faces_detected":1|^68 points', output)

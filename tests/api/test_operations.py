@@ -35,7 +35,6 @@ def guarded(launch, scratch):
         FACEALIGN_API_KEYS="first-secret, second-secret",
         FACEALIGN_CORS_ORIGINS=ORIGIN,
         FACEALIGN_SCRATCH_DIR=scratch,
-        FACEALIGN_THREADS=2,
     ) as server:
         yield server
 

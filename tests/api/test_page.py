@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from http_helpers import saved
+from label_samples import pts
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -188,10 +189,10 @@ def test_a_slow_photo_shows_as_busy_and_does_not_replace_a_later_one(visit, port
     with page.expect_request(f"**/v1/{route}?*"):
         choose(page, "slow", saved(np.hstack([portrait] * 2), kind))
     expect(page.locator("main")).to_have_attribute("aria-busy", "true")
-    choose(page, "later.jpg", saved(portrait[:300, 300:]))
+    with page.expect_event("requestfailed", lambda request: request == held[0].request):
+        choose(page, "later.jpg", saved(portrait[:300, 300:]))
     expect(page.locator("#status")).to_contain_text("No face was found")
     held[0].continue_()
-    page.wait_for_timeout(300)
     expect(page.locator("#curl")).to_contain_text("later.jpg")
     assert page.eval_on_selector("#photo", "photo => photo.width") == 212
 
@@ -210,8 +211,7 @@ def test_the_photo_check_gives_its_advice(visit):
 
 def test_a_dropped_folder_is_evaluated_and_its_report_shown(visit, model, portrait_jpeg, tmp_path):
     (tmp_path / "<i>a.jpg").write_bytes(portrait_jpeg)
-    points = "\n".join(f"{x + 1} {y + 1}" for x, y in model.align(portrait_jpeg).faces[0].landmarks)
-    (tmp_path / "<i>a.pts").write_text(f"version: 1\nn_points: 68\n{{\n{points}\n}}\n")
+    (tmp_path / "<i>a.pts").write_bytes(pts(model.align(portrait_jpeg).faces[0].landmarks))
     page = visit()
     expect(page.locator("#model")).to_have_value("default")
     browser = page.context.new_cdp_session(page)

@@ -37,6 +37,7 @@ def refusal(server, query="", **options):
 def strict(launch):
     limits = {"MAX_TRACKS": 1, "MAX_FRAME_BYTES": "1MB", "IDLE_TIMEOUT_SECONDS": 3, "API_KEYS": KEY}
     with launch(**{f"FACEALIGN_{name}": value for name, value in limits.items()}) as server:
+        server.client.headers["Connection"] = "close"  # Never race the short idle timeout.
         yield server
 
 
@@ -84,10 +85,11 @@ def test_a_client_that_sends_too_fast_is_held_back(server, portrait_jpeg):
             b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: " + b"A" * 22 + b"==\r\n\r\n"
         )
         assert b" 101 " in connection.recv(4096)
-        sent = 0
-        while select.select([], [connection], [], 1)[1]:
-            sent += connection.send(message[sent % len(message) :][:4096])
-            assert sent < 100_000_000
+        sent, done = 0, None
+        while done != (done := metric(server.client, "facealign_photos_total")):
+            while select.select([], [connection], [], 1)[1]:
+                sent += connection.send(message[sent % len(message) :][:4096])
+                assert sent < 100_000_000
         assert server.client.post("/v1/align", content=portrait_jpeg).status_code == 200
     eventually(lambda: metric(server.client, "facealign_requests_in_flight") == 0)
     assert not [

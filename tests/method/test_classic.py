@@ -10,6 +10,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from label_samples import pts
 from PIL import Image
 from skimage import data
 
@@ -160,10 +161,9 @@ def test_a_dozen_photos_train_a_model_and_a_second_run_resumes(
         pixels = resized((portrait, second_portrait)[i % 2][:350, 100:400], 0.6 + i / 30)
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, "JPEG")
-        points = classic.align(file.getvalue()).faces[0].landmarks + 1
-        rows = "".join(f"{x} {y}\n" for x, y in points)
+        points = classic.align(file.getvalue()).faces[0].landmarks
         (tmp_path / f"p{i}.jpg").write_bytes(file.getvalue())
-        (tmp_path / f"p{i}.pts").write_text(f"version: 1\nn_points: 68\n{{\n{rows}}}\n")
+        (tmp_path / f"p{i}.pts").write_bytes(pts(points))
     faces, _ = read_folder(tmp_path)
     partial = replace(
         faces[0], points=np.where(np.arange(68)[:, None] < 3, np.nan, faces[0].points)

@@ -24,10 +24,9 @@ def seen(model, portrait):
     return prediction
 
 
-@pytest.fixture(scope="module", params=["new", "default:1"])
-def ransac(request, neural_aligners):
-    aligners = neural_aligners if request.param == "new" else facealign.load("default:1").aligners
-    return aligners["ransac"]
+@pytest.fixture(scope="module", params=["default", "default:1"])
+def ransac(request):
+    return facealign.load(request.param).aligners["ransac"]
 
 
 def fitted(ransac, seen, moves=0, sureness=1, covered=None):

@@ -6,22 +6,18 @@ rotation, as phones store them: one as H.264, the other as 10-bit HEVC in HLG.
 
 import json
 import os
-import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from manual import examples, run_example
 
 from facealign.cli import main
 from facealign.tracking.video import Video, VideoWriter
 
 VIDEOS = Path(__file__).parents[1] / "fixtures" / "videos"
-MANUAL = (Path(__file__).parents[2] / "docs" / "video.md").read_text(encoding="utf-8")
-RECIPES = re.findall(r"```(sh|python)\n(.*?)```", MANUAL, re.DOTALL)
-RUNNERS = {"sh": ["sh", "-e"], "python": [sys.executable]}
+RECIPES = examples("video.md")
 
 
 @pytest.fixture
@@ -96,12 +92,5 @@ def test_the_manuals_recipes_run(server, clip, portrait_jpeg, language, code):
     (clip.parent / "frames").mkdir()
     for i in range(6):
         (clip.parent / "frames" / f"{i}.jpg").write_bytes(portrait_jpeg)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    printed = subprocess.check_output(
-        RUNNERS[language],
-        input=code.replace("localhost:8000", f"127.0.0.1:{server.port}"),
-        cwd=clip.parent,
-        env=os.environ | {"PATH": path, "no_proxy": "127.0.0.1"},
-        text=True,
-    )
+    printed = run_example(language, code, server, clip.parent)
     assert len((printed or (clip.parent / "faces.jsonl").read_text()).splitlines()) == 6

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import get_args
 
 from facealign.detection.base import DetectorName
 from facealign.errors import BadParameter
+from facealign.fitting.base import AlignerName
 from facealign.shape.frame import Box
-
-AlignerName = Literal["ransac", "sparse", "btsm"]
 
 DEFAULT_MIN_SCORE = 0.5
 

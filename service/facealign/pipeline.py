@@ -10,9 +10,9 @@ from facealign.checks.answer import PhotoCheck
 from facealign.checks.judge import check_photo
 from facealign.checks.rules import Rules
 from facealign.detection.base import Detection, Detector, DetectorName
-from facealign.fitting.base import Aligner
+from facealign.fitting.base import Aligner, AlignerName
 from facealign.landmarkers.base import Landmarker, Placement
-from facealign.options import DEFAULT_MIN_SCORE, AlignerName, Options, as_boxes
+from facealign.options import DEFAULT_MIN_SCORE, Options, as_boxes
 from facealign.photos.origin import NO_ORIGIN, Origin, open_photo, open_with_origin
 from facealign.photos.photo import Photo, PhotoSource
 from facealign.result import Alignment, Face, FitSummary

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from facealign.api.schemas import ModelRef, Schema
-from facealign.options import AlignerName
+from facealign.fitting.base import AlignerName
 
 
 class Errors(Schema):

@@ -10,7 +10,8 @@ from starlette.requests import HTTPConnection
 from facealign.api.service import service_of
 from facealign.detection.base import DetectorName
 from facealign.errors import BadParameter
-from facealign.options import DEFAULT_MIN_SCORE, AlignerName, Options
+from facealign.fitting.base import AlignerName
+from facealign.options import DEFAULT_MIN_SCORE, Options
 from facealign.shape.frame import Box
 
 _USUAL_BYTES = 200

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from facealign.checks.rules import CheckName
-from facealign.options import AlignerName
+from facealign.fitting.base import AlignerName
 from facealign.shape import scheme
 
 
@@ -94,7 +94,7 @@ class Fit(Schema):
         "Null when no point is seen.",
         examples=[0.7],
     )
-    reliable: bool = Field(description="False when too few points support the shape.")
+    reliable: bool = Field(description="False when the shape is likely to be far off.")
 
 
 class Open(Schema):

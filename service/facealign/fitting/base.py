@@ -1,13 +1,15 @@
 """The aligner seam: responses go in, and a fit comes out."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from facealign.arrays import Flags, Floats, Singles
 from facealign.shape import scheme
 from facealign.shape.plane import Ellipses, Points
+
+AlignerName = Literal["ransac", "sparse", "btsm"]
 
 _CERTAIN = np.ones((scheme.COUNT, 1))
 

@@ -6,11 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from facealign.errors import DamagedModel
-from facealign.fitting.base import Aligner
+from facealign.fitting.base import Aligner, AlignerName
 from facealign.fitting.btsm import Btsm, BtsmSettings
 from facealign.fitting.ransac import Ransac, RansacSettings
 from facealign.fitting.sparse import Sparse, SparseSettings
-from facealign.options import AlignerName
 from facealign.shape.pdm import ShapeModel
 
 Settings = Mapping[str, Mapping[str, float]]

@@ -52,8 +52,9 @@ def serving(workers: int = 1) -> Iterator[int]:
         process.wait()
 
 
-def poster(connection: socket.socket, target: str, field: str, paths: list[Path]) -> Job:
+def poster(port: int, target: str, field: str, paths: list[Path]) -> Job:
     """A multipart POST, built ahead and sent on a bare socket, so that no client is timed."""
+    connection = socket.create_connection(("127.0.0.1", port))
     files = [(field, (path.name, path.read_bytes())) for path in paths]
     request = httpx.Request("POST", f"http://localhost{target}", files=files)
     head = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
@@ -99,7 +100,7 @@ def features(port: int, data: Path) -> None:
     sets = photo_sets(data)
     models = {name: facealign.load(name) for name in ("default", "classic")}
     model, portraits = models["default"], sets["portrait"]
-    post = partial(poster, socket.create_connection(("127.0.0.1", port)))
+    post = partial(poster, port)
 
     def aligning(title: str, paths: list[Path], name="default", aligner="ransac") -> None:
         row(

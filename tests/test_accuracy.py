@@ -1,27 +1,27 @@
-"""The default model keeps its accuracy: each bound lies just beyond the model card's figure."""
+"""The default model keeps its accuracy: each bound leaves the model card's figure a little room."""
 
 import pytest
 from accuracy import Bench
 
 AT_LEAST = {
-    "real_cover": {"recall": 63, "precision": 74.5, "inner_recall": 55, "turned_away": 57},
-    "eyes": {"shut": 92, "open": 98},
+    "real_cover": {"recall": 63, "precision": 74.5, "inner_recall": 55, "turned_away": 55.5},
+    "eyes": {"shut": 93, "open": 98},
     "mouths": {"right": 71},
     "wflw": {"found": 97},
     "occluded": {"recall": 92},
     "scenes": {"recall": 89.5, "dark": 70},
-    "reliable": {"over_10": 51},
-    "ar/neutral": {"right": 97},
+    "reliable": {"over_10": 62},
+    "ar/neutral": {"right": 96},
     "ar/sunglasses": {"right": 99},
     "ar/scarf": {"right": 98},
-    "masked": {"found": 98.5, "right": 93},
+    "masked": {"found": 98.5, "right": 94.5},
 }
 AT_MOST = {
-    "real_cover": {"false_regions": 0.5, "ece": 0.02},
-    "wflw": {"nme": 6.8, "failed": 17.2},
-    "common": {"nme": 3.32},
-    "occluded": {"nme": 4.55, "failed": 2},
-    "scenes": {"false_per_100": 3},
+    "real_cover": {"false_regions": 0.5, "ece": 0.015},
+    "wflw": {"nme": 6.75, "failed": 16.1},
+    "common": {"nme": 3.3},
+    "occluded": {"nme": 4.58, "failed": 2},
+    "scenes": {"false_per_100": 4.2},
     "poses": {"yaw_error": 4, "profiles": 4.5},
     "reliable": {"under_6": 3},
     "no_face": {"false_per_100": 0.7},

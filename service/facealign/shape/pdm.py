@@ -52,9 +52,7 @@ class ShapeModel:
     def train(cls, shapes: Floats) -> Self:
         """Learn from shapes (n, 68, 2) and their mirror images."""
         points = as_points(shapes)
-        mean, aligned = generalised_procrustes(
-            np.vstack([points, -points[:, scheme.MIRROR].conj()])
-        )
+        mean, aligned = generalised_procrustes(np.vstack([points, scheme.mirrored(points)]))
         ones = np.ones_like(mean)
         pose = as_xy(np.stack([mean, 1j * mean, ones, 1j * ones])).reshape(-1, _SIZE).T
         pose = pose / np.sqrt(scheme.COUNT)

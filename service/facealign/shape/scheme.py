@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facealign.arrays import Floats, Indices
+from facealign.shape.plane import Points
 
 NAME = "ibug68"
 COUNT = 68
@@ -67,6 +68,11 @@ MIRROR: Indices = np.r_[
     16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,
     54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1,
 ]  # fmt: skip
+
+
+def mirrored(shapes: Points) -> Points:
+    """Shapes (..., 68) as a mirror at x = 0 shows them."""
+    return -shapes[..., MIRROR].conj()
 
 
 def _head() -> Floats:

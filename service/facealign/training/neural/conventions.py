@@ -37,10 +37,10 @@ class Convention(NamedTuple):
         offsets = np.array([face.points for face in faces]) - shapes
         trust = np.array([face.trust for face in faces])
         mean = (offsets * trust).sum(0) / (trust.sum(0) + 1)
-        shapes, offsets = (np.r_[each, _mirrored(each)] for each in (shapes, offsets))
+        shapes, offsets = (np.r_[each, scheme.mirrored(each)] for each in (shapes, offsets))
         trust = np.r_[trust, trust[:, scheme.MIRROR]]
         blend = [_blend(i, shapes, offsets[:, i], trust[:, i]) for i in range(scheme.COUNT)]
-        return cls(np.array(blend), (mean - _mirrored(mean)) / 2)
+        return cls(np.array(blend), (mean - scheme.mirrored(mean)) / 2)
 
     def converted(self, face: Example, wanted: "Convention") -> Example:
         """A face of this convention in the `wanted` one, with no lean."""
@@ -78,10 +78,6 @@ def under_moustache(face: Example) -> Example:
     hidden = flags.copy()
     hidden[scheme.REGIONS["mouth"]], hidden[_UPPER_LIP] = 0, flags[_UPPER_LIP]
     return replace(face, hidden=hidden)
-
-
-def _mirrored(shapes: Points) -> Points:
-    return -shapes[..., scheme.MIRROR].conj()
 
 
 def _blend(point: int, shapes: Points, offsets: Points, trust: Floats) -> Floats:

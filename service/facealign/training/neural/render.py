@@ -187,7 +187,7 @@ class Renderer:
         points = self._mean if example.points is None else example.points
         staging = Staging(example, points, random.random() < 0.5, random.choice(_BORDERS))
         if staging.mirrored:
-            staging.points = -points[scheme.MIRROR].conj()
+            staging.points = scheme.mirrored(points)
         if bend:
             # Turning a head that is well turned already would blur which points are turned away.
             turn = example.yaw_trust < 1 and abs(example.yaw) < _MOST_TURNED_YAW

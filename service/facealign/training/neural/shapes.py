@@ -22,7 +22,7 @@ class Completer:
     def __init__(self, shapes: Sequence[Floats]) -> None:
         head = as_points(scheme.HEAD[:, :2])
         whole = [as_points(shape) for shape in shapes if np.isfinite(shape).all()]
-        whole += [head, *(-shape[scheme.MIRROR].conj() for shape in whole)]
+        whole += [head, *map(scheme.mirrored, whole)]
         aligned = as_xy(np.stack([_mapped(shape, head, shape) for shape in whole]))
         self._mean: Points = as_points(aligned.mean(0))
         rows = (aligned - aligned.mean(0)).reshape(len(whole), -1)
@@ -59,7 +59,7 @@ def with_yaws(faces: Sequence[Example]) -> list[Example]:
         # A rigid head reads too little yaw near profile. The labels say by how much.
         rows, mirrored = (
             as_xy(np.ascontiguousarray(s - s.mean(1, keepdims=True))).reshape(len(s), -1)
-            for s in (shapes, -shapes[:, scheme.MIRROR].conj())
+            for s in (shapes, scheme.mirrored(shapes))
         )
         gaps = (given - guesses)[known]
         ridge = KernelRidge(0.05, kernel="rbf", gamma=0.1)

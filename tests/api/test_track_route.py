@@ -85,8 +85,9 @@ def test_a_client_that_sends_too_fast_is_held_back(server, portrait_jpeg):
             b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: " + b"A" * 22 + b"==\r\n\r\n"
         )
         assert b" 101 " in connection.recv(4096)
-        sent, done = 0, None
-        while done != (done := metric(server.client, "facealign_photos_total")):
+        sent, before = 0, None
+        while (done := metric(server.client, "facealign_photos_total")) != before:
+            before = done
             while select.select([], [connection], [], 1)[1]:
                 sent += connection.send(message[sent % len(message) :][:4096])
                 assert sent < 100_000_000

@@ -53,6 +53,7 @@ def test_a_moving_face_does_not_lag(model, heads):
     # The true points are the model's own here, so `align` has an advantage; go by the distance.
     script = [[(heads[0], 300 - abs(i - 8) * 9, 140)] for i in range(16)]
     rows = clips.both_ways(model, script)
+    assert len(rows) == len(script)
     for tracked, _, truth in rows:
         assert np.linalg.norm((tracked.landmarks - truth).mean(0)) < 0.015 * clips.WIDTH
 

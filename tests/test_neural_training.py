@@ -39,7 +39,7 @@ from facealign.training.neural.networks import LandmarkNetwork
 from facealign.training.neural.occlusion import Occluder
 from facealign.training.neural.optimiser import Optimiser
 from facealign.training.neural.render import Renderer, pool_of
-from facealign.training.neural.rounding import round_kernels
+from facealign.training.neural.rounding import rounded
 from facealign.training.neural.shapes import Completer
 from facealign.training.neural.sprites import draw_sprites
 from facealign.training.neural.teacher import Teacher
@@ -281,8 +281,7 @@ def test_rounded_kernels_move_the_points_less_than_plain_rounding(example):
     load_weights(exact, Catalogue().resolve("default").folder / LANDMARK_WEIGHTS)
     task = LandmarkTask(renderer_of(example), pool_of([]), 48, 1)
     samples, unseen = (task.batch(Random(seed)).crops for seed in (0, 1))
-    careful, plain = copy.deepcopy(exact), copy.deepcopy(exact)
-    round_kernels(careful, [samples.numpy()])
+    careful, plain = rounded(exact, [samples.numpy()]), copy.deepcopy(exact)
     with torch.no_grad():
         for network in (careful, plain):
             for kernel in (each for each in network.parameters() if each.ndim == 4):
@@ -372,12 +371,13 @@ def test_a_teacher_learns_no_flags_from_a_face_that_has_none(example):
 
 
 def test_a_teacher_fills_in_missing_points_and_meets_the_others_half_way(example):
-    face = replace(example, trust=(np.arange(68) >= 3) * 1.0)
+    face = replace(example, trust=(np.arange(68) >= 3) * 1.0, hidden=np.ones(68))
     points = np.stack([example.photo_points + 2, example.photo_points + 30])
-    labels = labelling.ModelLabels(points, np.full((2, 68), 0.01), *[None] * 4)
+    labels = labelling.ModelLabels(points, np.full((2, 68), 0.01), np.zeros((2, 68)), *[None] * 3)
     near, far = labelling.corrected([face, face], labels)
     assert (near.photo_points - example.photo_points)[:, 0] == pytest.approx([2] * 3 + [1] * 65)
     assert near.trust.min() > 0.5
+    assert (near.hidden == 0.5).all()
     assert far is face
 
 

@@ -7,12 +7,13 @@ import facealign
 from facealign.datasets.labels import read_folder
 from facealign.evaluation.metrics import eye_distance, point_errors
 from facealign.fitting.base import Responses
-from facealign.fitting.settings import NEURAL_SETTINGS, build_aligners
+from facealign.fitting.settings import build_aligners
 from facealign.photos.photo import Photo
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
 from facealign.shape.pdm import ShapeModel
 from facealign.shape.plane import as_points, as_xy
+from facealign.store.catalogue import Catalogue
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,19 @@ def test_any_one_wrong_point_that_is_called_visible_is_no_inlier(ransac, seen):
         assert point_errors(fit.shape, clean.shape)[wrong] < 8
 
 
+def test_a_visible_point_keeps_detail_that_no_mode_draws_and_a_covered_one_does_not(model, seen):
+    ransac, dented = model.aligners["ransac"], np.arange(68) == scheme.CHIN
+
+    def followed(covered):
+        before, after = (
+            fitted(ransac, seen, dented * depth, covered=dented * covered) for depth in (0, 0.03j)
+        )
+        return point_errors(after.shape, before.shape)[scheme.CHIN] / 3
+
+    assert followed(0.0) > 0.8
+    assert followed(1.0) < 0.5
+
+
 def test_a_point_that_is_barely_called_visible_is_no_inlier(ransac, seen):
     covered = np.zeros(68)
     covered[scheme.CHIN], covered[scheme.NOSE_TIP] = 0.4, 0.1
@@ -79,7 +93,8 @@ def labels(shared_data):
 @pytest.mark.parametrize("folder", ["shut_eyes", "open_mouths", "profiles"])
 def test_unusual_true_faces_are_neither_rejected_nor_smoothed_away(seen, labels, folder):
     learnt = ShapeModel.train(np.vstack([shapes[100:] for shapes in labels.values()]))
-    ransac, shapes = build_aligners(learnt, NEURAL_SETTINGS)["ransac"], labels[folder][:100]
+    shipped = Catalogue().resolve("default").manifest.aligners
+    ransac, shapes = build_aligners(learnt, shipped, "neural")["ransac"], labels[folder][:100]
     own = FaceFrame.around(as_xy(seen.points)).size
     fits = [
         ransac.fit(

@@ -24,6 +24,8 @@ from facealign.shape.plane import Ellipses, Points, Similarity, as_xy
 _NEIGHBOURHOOD = 0.5
 # For each mode. The most turned of the labelled profiles have about 2.
 _MOST_ENERGY = 2.5
+# A covered point follows its peak less, by this share.
+_COVERED_DOUBT = 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,8 @@ class RansacSettings:
     """The greatest residual of an inlier."""
     confidence_penalty: float = 4.2
     """Added to the residual of a peak with no confidence, or surely covered; less for others."""
+    following: float = 0.0
+    """The share of the way that a visible point then moves to its first peak, if the two agree."""
     kernel: float = 0.3
     """Σ of eq. 8, as a share of the landmark's spread."""
     reach: float = 1.0
@@ -252,13 +256,17 @@ class Ransac:
         subsets: int,
         added: Flags | None,
     ) -> Fit:
-        detail = self._solver.detail * (best.pulls - best.precisions.times(best.shape))
-        shape = best.peaks.pose.apply(self._model.mean + best.shape + detail)
-        inliers = (residuals + self._penalties(responses)).min(1) <= self._settings.gate
+        settings = self._settings
+        shape = best.shape + self._solver.detail * (best.pulls - best.precisions.times(best.shape))
+        if settings.following:
+            agreement = np.maximum(1 - residuals[:, 0] / settings.gate, 0)
+            shares = settings.following * agreement * (1 - _COVERED_DOUBT * responses.covered)
+            shape += shares * (best.peaks.offsets[:, 0] - shape)
+        inliers = (residuals + self._penalties(responses)).min(1) <= settings.gate
         if added is not None:
             inliers |= added
         return Fit(
-            as_xy(shape),
+            as_xy(best.peaks.pose.apply(self._model.mean + shape)),
             inliers & (responses.covered < 0.5),
             subsets,
             root_median(responses, residuals),

@@ -32,12 +32,13 @@ NEURAL_SETTINGS: dict[str, dict[str, float]] = {
     "sparse": {"rounds": 1, "noise": 0.7, "threshold": 1.2},
     "btsm": {"modes": 100, "noise": 0.5, "rounds": 1},
 }
-"""Where a neural model's settings differ from the classes' defaults. Training writes these."""
+"""Where a neural model's settings differ from the classes' defaults."""
 
 _MAY_BE_ZERO = frozenset(
     {
         "confidence_penalty",
         "confidence_power",
+        "following",
         "hough_pairs",
         "inertia",
         "least_deviation",

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from facealign.detection.base import Detection, Detector, DetectorSettings
 from facealign.detection.votes import bounded_logit
+from facealign.fitting.settings import NEURAL_SETTINGS
 from facealign.landmarkers.neural import NeuralLandmarker, NeuralSettings
 from facealign.landmarkers.prediction import Prediction
 from facealign.photos.photo import Photo
@@ -43,6 +44,8 @@ UNFITTED_SEARCH = DetectorSettings(
     log_light=True,
     knows_roll=True,
 )
+# The network's visible peaks are better than the shape model's guess, as those of format 1 are not.
+ALIGNERS = NEURAL_SETTINGS | {"ransac": NEURAL_SETTINGS["ransac"] | {"following": 0.9}}
 
 _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 # A fit is good under this NME, and this share of the good fits may be called unreliable.

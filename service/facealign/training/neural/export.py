@@ -25,7 +25,6 @@ from facealign.training.neural.networks import (
     DetectorNetwork,
     LandmarkNetwork,
 )
-from facealign.training.neural.rounding import round_kernels
 
 
 class _Body(nn.Module):
@@ -90,14 +89,12 @@ class _DetectorHead(nn.Module):
 def export_landmarks(network: LandmarkNetwork, samples: Sequence[Pixels], path: Path) -> None:
     """The outputs are those of a `Prediction`. Batches of `samples` set the ranges of int8."""
     network = copy.deepcopy(network).cpu().eval()
-    round_kernels(network, samples)
     outputs = ["peaks", "roots", "hidden", "face", "quarters", "yaw"]
     _export(_Body(network), _LandmarkHead(network), outputs, [0], samples, path)
 
 
 def export_detector(network: DetectorNetwork, samples: Sequence[Pixels], path: Path) -> None:
     network = copy.deepcopy(network).cpu().eval()
-    round_kernels(network, samples)
     outputs = ["fine", "middle", "coarse"]
     _export(_Body(network), _DetectorHead(network), outputs, [0, 1, 2], samples, path)
 

@@ -41,7 +41,7 @@ class Skill(IntEnum):
     TRAINED = 1
     """Flags and yaw too."""
     TEACHER = 2
-    """Also a second opinion on labelled points."""
+    """Also a second opinion on labelled points and flags."""
 
 
 class ModelLabels(NamedTuple):
@@ -118,16 +118,19 @@ def with_flags(faces: Sequence[Example], labels: ModelLabels) -> list[Example]:
 
 
 def corrected(faces: Sequence[Example], labels: ModelLabels) -> list[Example]:
-    """Each face with its points half way to the network's, and the network's where it had none.
+    """Each face's points and flags, half way to the network's. Missing points are the network's.
 
     A network that has seen every label errs less at random than each of them does.
     """
     answers = []
-    for face, points, sigma in zip(faces, as_points(labels.points), labels.sigma, strict=True):
+    rows = zip(faces, as_points(labels.points), labels.sigma, labels.hidden, strict=True)
+    for face, points, sigma, hidden in rows:
         if np.nanmean(face.errors(points)) < _SAME_FACE:
             own, kept = np.asarray(face.points), face.trust / 2
             moved = kept * own + (1 - kept) * to_plane(face.frame, points)
-            answers.append(replace(face, points=moved, trust=np.maximum(face.trust, _trust(sigma))))
+            trust = np.maximum(face.trust, _trust(sigma))
+            flags = hidden if face.hidden is None else (face.hidden + hidden) / 2
+            answers.append(replace(face, points=moved, trust=trust, hidden=flags))
         else:
             answers.append(face)
     return answers

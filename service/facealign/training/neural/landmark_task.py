@@ -26,7 +26,9 @@ from facealign.training.neural.window import Window
 # A photo's own cover is harder to learn than pasted cover. Where a label has no flags, most points
 # are visible all the same.
 _FLAGGED_TRUST, _UNFLAGGED_TRUST = 1.7, 0.1
-_COVER = 1.15
+_COVER = 0.9
+# This share of the crops are left as they were photographed: made-up faults hide fine cover.
+_AS_PHOTOGRAPHED = 0.25
 
 
 class Batch(NamedTuple):
@@ -107,7 +109,7 @@ class LandmarkTask:
             "fine": 0.3 * (_fine_loss(factors.detach(), error) * truth.trust).mean(),
             "maps": 0.1 * (_map_loss(seen.maps[:n], truth.points) * (truth.trust + 0.1)).mean(),
             "sigma": 0.1 * (_sigma_loss(factors, error.detach()) * (truth.trust + 0.1)).mean(),
-            "hidden": 2 * entropy(seen.hidden[:n], truth.hidden, truth.hidden_trust),
+            "hidden": 5 * entropy(seen.hidden[:n], truth.hidden, truth.hidden_trust),
             "yaw": 1.5 * ((seen.yaw[:n] - truth.yaw).abs() * truth.yaw_trust).mean(),
             "class": 0.9 * (classes * showing).mean(),
         }
@@ -135,7 +137,10 @@ def _window(random: Random, staging: Staging, quarters: int = 0) -> Window:
 def _crop(staging: Staging, window: Window, camera: Random, noise: Random) -> Pixels:
     # A small face is blurred enough as it is.
     coarsest = min(max(staging.example.frame.size / 16, 1.5), 6)
-    return standardised(photograph(staging.draw(window), camera, coarsest, noise))
+    picture = staging.draw(window)
+    if camera.random() > _AS_PHOTOGRAPHED:
+        picture = photograph(picture, camera, coarsest, noise)
+    return standardised(picture)
 
 
 def _targets(staging: Staging, window: Window, guesses_flags: bool) -> tuple[object, ...]:

@@ -19,7 +19,6 @@ from facealign.arrays import Floats, Pixels
 from facealign.detection import neural as detection
 from facealign.detection.base import DetectorSettings
 from facealign.errors import BadParameter
-from facealign.fitting.settings import NEURAL_SETTINGS
 from facealign.landmarkers import neural as landmarks
 from facealign.runtime import Network
 from facealign.shape.frame import FaceFrame
@@ -35,6 +34,7 @@ from facealign.training.neural.labelling import Skill
 from facealign.training.neural.landmark_task import LandmarkTask
 from facealign.training.neural.loop import Schedule, Task, fit
 from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork
+from facealign.training.neural.rounding import rounded
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.teacher import LEAST_FLAGGED_FACES, Teacher
 from facealign.training.neural.weights import (
@@ -114,7 +114,7 @@ class Recipe:
             "seconds": asdict(self._budget),
             "steps": self._steps,
         }
-        return Trained(settings, NEURAL_SETTINGS, asdict(landmarker), asdict(search))
+        return Trained(settings, calibration.ALIGNERS, asdict(landmarker), asdict(search))
 
     def train_detector(self, folder: Path) -> None:
         if self._start and not self._budget.detector:
@@ -135,7 +135,8 @@ class Recipe:
             mistakes = [(scene, frame) for scene, frame, score in found if score > _BAD_MISTAKE]
             task = replace(task, lookalikes=[*task.lookalikes, *mistakes])
         self._steps["detector"] = fit(network, task, schedule, checkpoint)
-        export_detector(network, _samples(task), folder / detection.NETWORK_FILE)
+        samples = _samples(task)
+        export_detector(rounded(network, samples), samples, folder / detection.NETWORK_FILE)
         save_weights(network, folder / DETECTOR_WEIGHTS)
 
     def train_landmarks(self, folder: Path) -> Lessons:
@@ -152,9 +153,10 @@ class Recipe:
         # Pairs of crops teach steadiness, but show half as many faces, so they come late.
         task = self._task(lessons, mistakes, views=2)
         network = self._fit(task, 1)
+        samples, path = _samples(task), folder / landmarks.NETWORK_FILE
         if self._start:
-            network = self._no_worse(network, task, folder / landmarks.NETWORK_FILE)
-        export_landmarks(network, _samples(task), folder / landmarks.NETWORK_FILE)
+            network = self._no_worse(network, samples, path)
+        export_landmarks(rounded(network, samples), samples, path)
         save_weights(network, folder / LANDMARK_WEIGHTS)
         return lessons
 
@@ -206,9 +208,11 @@ class Recipe:
             rate *= faces * math.sqrt(min(seconds / _PLENTY_OF_SECONDS, 1))
         return Schedule(seconds, rate)
 
-    def _no_worse(self, network: LandmarkNetwork, task: Task, path: Path) -> LandmarkNetwork:
+    def _no_worse(
+        self, network: LandmarkNetwork, samples: Sequence[Pixels], path: Path
+    ) -> LandmarkNetwork:
         """Of the start, the end and half way between, what does best on the held-out faces."""
-        start, samples = self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS), _samples(task)
+        start = self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS)
 
         def error(blend: LandmarkNetwork) -> float:
             export_landmarks(blend, samples, path)

@@ -4,7 +4,9 @@ Rounding each weight by itself moves the landmarks enough to raise their error b
 weights that are still to be rounded make up for each one's error.
 """
 
+import copy
 from collections.abc import Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +19,13 @@ from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork
 _LEVELS = 64
 _DAMPING = 0.01
 
+Served = TypeVar("Served", LandmarkNetwork, DetectorNetwork)
+
 
 @torch.no_grad()
-def round_kernels(network: LandmarkNetwork | DetectorNetwork, samples: Sequence[Pixels]) -> None:
-    """In place, to values that the quantiser keeps. `samples` are batches of typical pictures."""
+def rounded(network: Served, samples: Sequence[Pixels]) -> Served:
+    """A copy with values that the quantiser keeps. `samples` are batches of typical pictures."""
+    network = copy.deepcopy(network).cpu().eval()
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
     moments = {layer: torch.zeros(2 * [layer.weight[0].numel()]) for layer in layers}
 
@@ -35,10 +40,12 @@ def round_kernels(network: LandmarkNetwork | DetectorNetwork, samples: Sequence[
         network.features(torch.from_numpy(batch).permute(0, 3, 1, 2).float() - 128)
     for layer, hook in zip(layers, hooks, strict=True):
         hook.remove()
-        layer.weight.copy_(_rounded(layer.weight.flatten(1), moments[layer]).view_as(layer.weight))
+        kernel = _rounded_kernel(layer.weight.flatten(1), moments[layer])
+        layer.weight.copy_(kernel.view_as(layer.weight))
+    return network
 
 
-def _rounded(weights: Tensor, moments: Tensor) -> Tensor:
+def _rounded_kernel(weights: Tensor, moments: Tensor) -> Tensor:
     """`weights` are (outputs, inputs), and `moments` the sums of the inputs' products."""
     damping = _DAMPING * moments.diagonal().mean() + 1e-9
     inverse = torch.linalg.inv(moments.double() + damping * torch.eye(len(moments)))

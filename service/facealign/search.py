@@ -124,7 +124,7 @@ class _Search:
             candidates, self._confirm(photo, candidates, least), strict=True
         ):
             tries = [face]
-            if not quarters and (face is None or _may_be_toppled(face)):
+            if not quarters and (face is None or _is_imagined(face) or _may_be_toppled(face)):
                 tries.append(next(self._second_tries(candidate, least), None))
             self.faces += (f for f in tries if f and f.score >= least and not _is_imagined(f))
         return len(self.faces) > before

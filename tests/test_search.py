@@ -7,13 +7,17 @@ import cv2
 import numpy as np
 import pytest
 from searching import CASES, Collage, behind_another_head
+from skimage import data as samples
 
 import facealign
+from facealign.detection.base import Detection
+from facealign.detection.closer import looked_at_closer
 from facealign.detection.neural import NeuralDetector
+from facealign.detection.scans import scan
 from facealign.overlaps import distinct
 from facealign.photos.encode import encode
 from facealign.photos.photo import Photo
-from facealign.shape.frame import Box
+from facealign.shape.frame import Box, FaceFrame
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +114,23 @@ def test_max_faces_counts_a_crowd_without_placing_it(model, crowd, monkeypatch):
     assert answer.faces_detected == 201
     assert answer.faces[0].box.y > 900
     assert len(placed) < 67
+
+
+def test_a_closer_look_judges_each_candidate_by_its_own_crop(model, portrait):
+    """There are so many that their crops take more than one tile."""
+    face = FaceFrame.around(model.align(portrait).faces[0].landmarks)
+    wall = replace(face, x=330, y=40, size=40)
+    frames = [face if i % 3 else wall for i in range(45)]
+    photo, unsure = Photo.open(portrait), [Detection(frame, 0.25, "") for frame in frames]
+    photo.view(1)
+    kept = looked_at_closer(photo, model.detectors["neural"], unsure, 0.3)
+    assert [each.frame for each in kept] == [face] * 30
+
+
+def test_gravel_is_not_taken_for_a_crowd(model):
+    detector, gravel = model.detectors["neural"], Photo.open(samples.gravel())
+    assert len(scan(gravel, detector, 1, detector.settings.candidate_score)) < 100
+    assert not model.align(gravel).faces
 
 
 def test_min_score_keeps_only_faces_that_reach_it(model, portrait):

@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 
 from facealign.detection.base import Detection, Detector, Vote
+from facealign.detection.closer import HINT_SHARE, looked_at_closer
 from facealign.detection.votes import count_votes
 from facealign.photos.photo import Photo
 
 _COARSER = 4
 # A coarser scan answers for the faces that have this many times the least size in it.
 _HANDED_OVER = 3
+# A scan that follows a coarser one drops unlikely faces of over this many times its least size.
+_FINER_REACH = 4
 # A view that is at most this much finer than is wanted is scanned as it is. The second is for a
 # large photo, whose decoding dwarfs the scan.
 _NEAR_ENOUGH, _NEAR_ENOUGH_IF_LARGE = 1.08, 1.45
@@ -31,15 +34,21 @@ def scan(
     coarser: bool = True,
 ) -> list[Detection]:
     """The candidates at `scale`, surest first. With `coarser`, those too large for it as well."""
-    votes = list(_votes(photo, detector, scale, least_score, quarters))
+    settings, closer = detector.settings, detector.settings.looks_closer
+    least_vote = least_score * HINT_SHARE if closer else least_score
+    votes = list(_votes(photo, detector, scale, least_vote, quarters))
+    if not coarser:
+        largest = _FINER_REACH * settings.smallest / scale
+        votes = [v for v in votes if v.size < largest or v.score >= settings.likely_score]
     width, height = photo.width, photo.height
     while coarser and min(width, height) * scale > detector.largest_in(
         width * scale, height * scale
     ):
         scale /= _COARSER
-        votes = [v for v in votes if v.size * scale < _HANDED_OVER * detector.settings.smallest]
-        votes += _votes(photo, detector, scale, least_score, quarters)
-    return count_votes(votes, detector.name, detector.settings.evidence_weight)
+        votes = [v for v in votes if v.size * scale < _HANDED_OVER * settings.smallest]
+        votes += _votes(photo, detector, scale, least_vote, quarters)
+    found = count_votes(votes, detector.name, settings.evidence_weight)
+    return looked_at_closer(photo, detector, found, least_score) if closer else found
 
 
 def _votes(

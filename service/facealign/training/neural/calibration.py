@@ -43,9 +43,11 @@ UNFITTED_SEARCH = DetectorSettings(
     largest=detector_task.LARGEST,
     log_light=True,
     knows_roll=True,
+    looks_closer=True,
 )
 # The network's visible peaks are better than the shape model's guess, as those of format 1 are not.
-ALIGNERS = NEURAL_SETTINGS | {"ransac": NEURAL_SETTINGS["ransac"] | {"following": 0.9}}
+# Following them further would make the points less steady.
+ALIGNERS = NEURAL_SETTINGS | {"ransac": NEURAL_SETTINGS["ransac"] | {"following": 0.7}}
 
 _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 # A fit is good under this NME, and this share of the good fits may be called unreliable.

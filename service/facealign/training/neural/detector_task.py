@@ -17,6 +17,7 @@ from facealign.arrays import Pixels
 from facealign.detection.grid import NOMINAL, STRIDES
 from facealign.detection.neural import log_light
 from facealign.shape.frame import FaceFrame
+from facealign.training.neural import heaps
 from facealign.training.neural.camera import photograph
 from facealign.training.neural.device import predict
 from facealign.training.neural.examples import Example, Scene, axis, centre
@@ -155,6 +156,8 @@ class DetectorTask:
             scene, face = self.scene_faces.draw(random)
         elif self.lookalikes and kind > 0.75:
             scene, face = random.choice(self.lookalikes)
+        elif 0.6 < kind < 0.66:
+            scene = heaps.heap(random.randrange(heaps.COUNT))
         photo = scene.photo
         middle = complex(random.uniform(0, photo.width), random.uniform(0, photo.height))
         if face:

@@ -4,7 +4,7 @@ import pytest
 from accuracy import Bench
 
 AT_LEAST = {
-    "real_cover": {"recall": 63, "precision": 74.5, "inner_recall": 55, "turned_away": 55.5},
+    "real_cover": {"recall": 64, "precision": 75, "inner_recall": 56.5, "turned_away": 58},
     "eyes": {"shut": 93, "open": 98},
     "mouths": {"right": 71},
     "wflw": {"found": 97},
@@ -18,9 +18,9 @@ AT_LEAST = {
 }
 AT_MOST = {
     "real_cover": {"false_regions": 0.5, "ece": 0.015},
-    "wflw": {"nme": 6.75, "failed": 16.1},
+    "wflw": {"nme": 6.65, "failed": 15},
     "common": {"nme": 3.3},
-    "occluded": {"nme": 4.58, "failed": 2},
+    "occluded": {"nme": 4.58, "failed": 2.3},
     "scenes": {"false_per_100": 4.2},
     "poses": {"yaw_error": 4, "profiles": 4.5},
     "reliable": {"under_6": 3},

@@ -10,14 +10,12 @@ from searching import CASES, Collage, behind_another_head
 from skimage import data as samples
 
 import facealign
-from facealign.detection.base import Detection
-from facealign.detection.closer import looked_at_closer
 from facealign.detection.neural import NeuralDetector
 from facealign.detection.scans import scan
 from facealign.overlaps import distinct
 from facealign.photos.encode import encode
 from facealign.photos.photo import Photo
-from facealign.shape.frame import Box, FaceFrame
+from facealign.shape.frame import Box
 
 
 @pytest.fixture(scope="module")
@@ -114,17 +112,6 @@ def test_max_faces_counts_a_crowd_without_placing_it(model, crowd, monkeypatch):
     assert answer.faces_detected == 201
     assert answer.faces[0].box.y > 900
     assert len(placed) < 67
-
-
-def test_a_closer_look_judges_each_candidate_by_its_own_crop(model, portrait):
-    """There are so many that their crops take more than one tile."""
-    face = FaceFrame.around(model.align(portrait).faces[0].landmarks)
-    wall = replace(face, x=330, y=40, size=40)
-    frames = [face if i % 3 else wall for i in range(45)]
-    photo, unsure = Photo.open(portrait), [Detection(frame, 0.25, "") for frame in frames]
-    photo.view(1)
-    kept = looked_at_closer(photo, model.detectors["neural"], unsure, 0.3)
-    assert [each.frame for each in kept] == [face] * 30
 
 
 def test_gravel_is_not_taken_for_a_crowd(model):

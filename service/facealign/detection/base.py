@@ -43,8 +43,6 @@ class DetectorSettings:
     """Whether it sees the logarithm of each colour."""
     knows_roll: bool = False
     """Whether it finds faces that are on their side or upside down."""
-    looks_closer: bool = False
-    """Whether it judges its unsure candidates again, enlarged."""
     candidate_score: float = 0.18
     """A detection under this is not worth a landmarker's time."""
     sure_score: float = 0.75

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from facealign.detection.base import Detection, Detector, Vote
-from facealign.detection.closer import HINT_SHARE, looked_at_closer
 from facealign.detection.votes import count_votes
 from facealign.photos.photo import Photo
 
@@ -34,9 +33,8 @@ def scan(
     coarser: bool = True,
 ) -> list[Detection]:
     """The candidates at `scale`, surest first. With `coarser`, those too large for it as well."""
-    settings, closer = detector.settings, detector.settings.looks_closer
-    least_vote = least_score * HINT_SHARE if closer else least_score
-    votes = list(_votes(photo, detector, scale, least_vote, quarters))
+    settings = detector.settings
+    votes = list(_votes(photo, detector, scale, least_score, quarters))
     if not coarser:
         largest = _FINER_REACH * settings.smallest / scale
         votes = [v for v in votes if v.size < largest or v.score >= settings.likely_score]
@@ -46,9 +44,8 @@ def scan(
     ):
         scale /= _COARSER
         votes = [v for v in votes if v.size * scale < _HANDED_OVER * settings.smallest]
-        votes += _votes(photo, detector, scale, least_vote, quarters)
-    found = count_votes(votes, detector.name, settings.evidence_weight)
-    return looked_at_closer(photo, detector, found, least_score) if closer else found
+        votes += _votes(photo, detector, scale, least_score, quarters)
+    return count_votes(votes, detector.name, settings.evidence_weight)
 
 
 def _votes(

@@ -43,7 +43,6 @@ UNFITTED_SEARCH = DetectorSettings(
     largest=detector_task.LARGEST,
     log_light=True,
     knows_roll=True,
-    looks_closer=True,
 )
 # The network's visible peaks are better than the shape model's guess, as those of format 1 are not.
 # Following them further would make the points less steady.

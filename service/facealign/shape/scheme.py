@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facealign.arrays import Floats, Indices
-from facealign.shape.plane import Points
 
 NAME = "ibug68"
 COUNT = 68
@@ -70,7 +70,7 @@ MIRROR: Indices = np.r_[
 ]  # fmt: skip
 
 
-def mirrored(shapes: Points) -> Points:
+def mirrored(shapes: NDArray[np.complex128]) -> NDArray[np.complex128]:
     """Shapes (..., 68) as a mirror at x = 0 shows them."""
     return -shapes[..., MIRROR].conj()
 

@@ -123,11 +123,16 @@ class _Search:
         for candidate, face in zip(
             candidates, self._confirm(photo, candidates, least), strict=True
         ):
-            tries = [face]
-            if not quarters and (face is None or _is_imagined(face) or _may_be_toppled(face)):
-                tries.append(next(self._second_tries(candidate, least), None))
-            self.faces += (f for f in tries if f and f.score >= least and not _is_imagined(f))
+            kept = self._keep(face, least)
+            if not quarters and (kept is None or _may_be_toppled(kept)):
+                self._keep(next(self._second_tries(candidate, least), None), least)
         return len(self.faces) > before
+
+    def _keep(self, face: Face | None, least_score: float) -> Face | None:
+        if face is None or face.score < least_score or _is_imagined(face):
+            return None
+        self.faces.append(face)
+        return face
 
     def _second_tries(self, refused: Detection, least_score: float) -> Iterator[Face]:
         """A likely face may have been refused, or toppled, only because its roll is wrong."""

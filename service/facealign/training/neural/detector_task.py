@@ -40,6 +40,8 @@ _SIZES = ((9, 34), (28, 76), (62, 400))
 _PIECES = {256: 2.5, 200: 2.5, 130: 3.5, 84: 1.5}
 # This share of the single faces are of the least size, which is hardest with no crowd around.
 _TINY_SHARE = 0.3
+# The shares of the scenes' pieces that show a face, a lookalike and a drawn heap.
+_FACE_SHARE, _LOOKALIKE_SHARE, _HEAP_SHARE = 0.6, 0.25, 0.06
 _MOST_FACES = 32
 _NO_POINTS = np.zeros(0, complex)
 
@@ -152,11 +154,11 @@ class DetectorTask:
         scene, mirrored = random.choice(self.scenes), random.random() < 0.5
         kind, zoom = random.random(), log_uniform(random, 0.45, 1.8)
         face = None
-        if self.scene_faces.items and kind < 0.6:
+        if self.scene_faces.items and kind < _FACE_SHARE:
             scene, face = self.scene_faces.draw(random)
-        elif self.lookalikes and kind > 0.75:
+        elif self.lookalikes and kind > 1 - _LOOKALIKE_SHARE:
             scene, face = random.choice(self.lookalikes)
-        elif 0.6 < kind < 0.66:
+        elif 0 < kind - _FACE_SHARE < _HEAP_SHARE:
             scene = heaps.heap(random.randrange(heaps.COUNT))
         photo = scene.photo
         middle = complex(random.uniform(0, photo.width), random.uniform(0, photo.height))

@@ -4,22 +4,21 @@ photo_sets.py says what `--data` holds.
 """
 
 import argparse
-import json
 import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import cv2
 import httpx
 import numpy as np
-from photo_sets import DATA, WORK, photo_sets
+from photo_sets import DATA, photo_sets
+from soak import running
 from websockets.sync.client import connect
 
 import facealign
@@ -32,24 +31,6 @@ from facealign.photos.templates import aligned_crop
 
 COMMAND = Path(sys.executable).with_name("facealign")
 Job = Callable[[], object]
-
-
-@contextmanager
-def serving(workers: int = 1) -> Iterator[int]:
-    """A ready server's port."""
-    log = WORK / "server.log"
-    with log.open("w") as output:
-        arguments = [COMMAND, "serve", "--port", "0", "--workers", str(workers)]
-        process = subprocess.Popen(arguments, stdout=output, stderr=output)
-    try:
-        while len(ready := re.findall(r'.*"event": ?"ready".*\n', log.read_text())) < 1:
-            if process.poll() is not None:
-                sys.exit(log.read_text())
-            time.sleep(0.005)
-        yield httpx.URL(json.loads(ready[0])["url"]).port
-    finally:
-        process.terminate()
-        process.wait()
 
 
 def poster(port: int, target: str, field: str, paths: list[Path]) -> Job:
@@ -176,12 +157,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA)
     data = parser.parse_args().data
     photo_sets(data)
-    with serving() as port:
-        features(port, data)
+    with running() as worker:
+        features(worker.url.port, data)
     starts = []
     for _ in range(5):
         began = time.perf_counter()
-        with serving():
+        with running():
             starts.append(time.perf_counter() - began)
     print(f"start to ready: {np.median(starts):.2f} s")
 

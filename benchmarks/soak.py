@@ -22,6 +22,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import httpx
@@ -37,10 +38,12 @@ class Worker:
     """A running service, and the checks made on it."""
 
     def __init__(self, pid: int, url: str) -> None:
-        self.pid, self.failed = pid, False
-        self.client = httpx.Client(
-            base_url=url, timeout=600, limits=httpx.Limits(max_connections=None), trust_env=False
-        )
+        self.pid, self.url, self.failed = pid, httpx.URL(url), False
+
+    @cached_property
+    def client(self) -> httpx.Client:
+        limits = httpx.Limits(max_connections=None)
+        return httpx.Client(base_url=self.url, timeout=600, limits=limits, trust_env=False)
 
     def align(self, photo: bytes | Iterable[bytes]) -> httpx.Response:
         return self.client.post("/v1/align", content=photo)
@@ -60,7 +63,7 @@ class Worker:
         return peak
 
     def connect(self) -> socket.socket:
-        return socket.create_connection(("127.0.0.1", self.client.base_url.port), timeout=600)
+        return socket.create_connection(("127.0.0.1", self.url.port), timeout=600)
 
     def send(self, path: str, **sent: object) -> socket.socket:
         """A whole request, whose answer is not read."""
@@ -98,7 +101,7 @@ def running(workers: int = 1, env: dict[str, str] | None = None) -> Iterator[Wor
             ):
                 if process.poll() is not None:
                     sys.exit("The service did not start.")
-                time.sleep(0.05)
+                time.sleep(0.005)
             yield Worker(process.pid, json.loads(ready[0])["url"])
         finally:
             process.terminate()

@@ -175,14 +175,18 @@ class Recipe:
         """`labeller` measures the folders' conventions, and labels unless the teacher is better."""
         labelled = self._corpus.in_one_convention(labeller)
         if (teacher := self._teacher_network) is not None:
-            task = replace(self._task(labelled), count=_TEACHER_BATCH, guesses_flags=False)
-            schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
-            self._steps["teacher"] = fit(teacher, task, schedule, self._checkpoints / "teacher.pt")
+            if "teacher" not in self._steps:
+                self._train_teacher(teacher, labelled)
             rival = Labeller("teacher", lambda: teacher, Skill.TEACHER)
             labeller = min(labeller, rival, key=partial(self._corpus.error, labelled.held_out))
             if labeller is not rival:
                 print("The teacher is left out: it needs more --teacher-minutes.", file=sys.stderr)
         return self._corpus.taught(labelled, labeller)
+
+    def _train_teacher(self, teacher: Teacher, lessons: Lessons) -> None:
+        task = replace(self._task(lessons), count=_TEACHER_BATCH, guesses_flags=False)
+        schedule = Schedule(self._budget.teacher, _TEACHER_RATE)
+        self._steps["teacher"] = fit(teacher, task, schedule, self._checkpoints / "teacher.pt")
 
     def _task(
         self, lessons: Lessons, mistakes: Sequence[Example] = (), views: int = 1

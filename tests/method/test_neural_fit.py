@@ -1,10 +1,13 @@
 """RANSAC on the landmark network's own responses, and on real faces' labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import facealign
 from facealign.datasets.labels import read_folder
+from facealign.detection.base import Detection
 from facealign.evaluation.metrics import eye_distance, point_errors
 from facealign.fitting.base import Responses
 from facealign.fitting.settings import build_aligners
@@ -127,10 +130,38 @@ def test_a_look_in_the_mirror_gives_the_same_face(model, portrait, seen):
 
 
 def test_two_looks_follow_the_surer_and_are_less_sure_where_they_differ(seen):
-    same = seen.merged(seen)
+    same = seen.merged(seen, 1)
     assert same.points == pytest.approx(seen.points)
     assert same.deviations == pytest.approx(seen.deviations)
     vague = seen._replace(points=seen.points + 17, covariances=seen.covariances.scaled(4))
-    merged = seen.merged(vague)
+    merged = seen.merged(vague, 1)
     assert merged.points == pytest.approx(seen.points + 1)
     assert (merged.deviations > seen.deviations).all()
+
+
+def test_a_fourth_look_counts_for_a_quarter(seen):
+    other = seen._replace(points=seen.points + 8, hidden=seen.hidden + 4, yaw=seen.yaw - 12)
+    merged = seen.merged(other, 3)
+    assert merged.points == pytest.approx(seen.points + 2)
+    assert merged.hidden == pytest.approx(seen.hidden + 1, abs=1e-4)
+    assert merged.yaw == pytest.approx(seen.yaw - 3)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "looks"),
+    [((), 1), ([scheme.REGIONS["mouth"]], 2), ([scheme.REGIONS["mouth"], scheme.EYES], 4)],
+)
+def test_the_less_of_a_face_shows_the_more_looks_it_gets(model, portrait, seen, hidden, looks):
+    pixels, crops = Photo.open(portrait).view(1).pixels.copy(), []
+    for region in hidden:
+        points, reach = as_xy(seen.points[region]), 0.25 * seen.frame.size
+        (left, top), (right, bottom) = np.int_([points.min(0) - reach, points.max(0) + reach])
+        pixels[top:bottom, left:right] = 60, 90, 160
+
+    def network(batch):
+        crops.extend(batch)
+        return model.landmarker.network(batch)
+
+    landmarker = replace(model.landmarker, network=network)
+    landmarker.settle(Photo.open(pixels), [Detection(seen.frame, 1, "neural")], 0)
+    assert len(crops) == looks

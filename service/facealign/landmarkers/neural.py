@@ -26,6 +26,9 @@ CONTRAST = 56
 
 _CROPS_AT_ONCE = 4  # Larger batches fall out of the cache, and are slower.
 _MOST_PASSES = 5
+# The looks that a face gets, in turn, while its spread is over this many times the doubtful one.
+# Each has its own roll and mirroring, so that their errors differ.
+_FURTHER_LOOKS = (1, 0, True), (1.9, 0.1, False), (1.9, -0.1, True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,7 @@ class NeuralSettings:
     off_roll: float = 0.17
     """How far a crop may be off before it is cut again: in sides, in log size and in radians."""
     doubtful_spread: float = math.inf
-    """A face with a greater `Prediction.spread` gets a second look, in a mirror."""
+    """A face with a greater `Prediction.spread` gets further looks."""
     first_reject_ratio: float = 0.06
     later_reject_ratio: float = 0.4
     """A better crop can raise a score, but not from under this share of what is needed."""
@@ -96,7 +99,7 @@ class NeuralLandmarker:
         """What crops that frame each face show, and its score; None where that is too low."""
         settings = self.settings
         settled: dict[int, Prediction] = {}
-        doubtful: dict[int, FaceFrame] = {}
+        frames: dict[int, FaceFrame] = {}
         pending = {i: detection.frame for i, detection in enumerate(found)}
         for done in range(_MOST_PASSES):
             hope = settings.later_reject_ratio if done else settings.first_reject_ratio
@@ -109,15 +112,11 @@ class NeuralLandmarker:
                     wanted = FaceFrame.around(as_xy(seen.points))
                     if done + 1 < _MOST_PASSES and not self._framed(frame, wanted):
                         pending[i] = wanted
-                        continue
-                    settled[i] = seen
-                    if seen.spread > settings.doubtful_spread:
-                        doubtful[i] = wanted
+                    else:
+                        settled[i], frames[i] = seen, wanted
             if not pending:
                 break
-        mirrored = self.predict(photo, [*doubtful.values()], mirrored=True)
-        for i, seen in zip(doubtful, mirrored, strict=True):
-            settled[i] = settled[i].merged(seen)
+        self._look_again(photo, settled, frames)
         answers: list[tuple[Prediction, float] | None] = [None] * len(found)
         for i, seen in settled.items():
             if (score := self._score(seen, found[i])) >= least_score:
@@ -140,6 +139,19 @@ class NeuralLandmarker:
             outputs = self.network(crops)
             for i, (frame, to_photo) in enumerate(zip(some, maps, strict=True)):
                 yield _in_photo(frame, to_photo, [output[i] for output in outputs], mirrored)
+
+    def _look_again(
+        self, photo: Photo, settled: dict[int, Prediction], frames: dict[int, FaceFrame]
+    ) -> None:
+        """Merge further looks, from about their `frames`, into the doubtful of the `settled`."""
+        for looks, (doubt, roll, mirrored) in enumerate(_FURTHER_LOOKS, 1):
+            least = doubt * self.settings.doubtful_spread
+            frames = {i: frame for i, frame in frames.items() if settled[i].spread > least}
+            if not frames:
+                return
+            views = [replace(frame, roll=frame.roll + roll) for frame in frames.values()]
+            for i, seen in zip(frames, self.predict(photo, views, mirrored=mirrored), strict=True):
+                settled[i] = settled[i].merged(seen, looks)
 
     def _score(self, seen: Prediction, found: Detection) -> float:
         settings = self.settings

@@ -1,7 +1,7 @@
 """What the landmark network says of a face, in the photo's pixels."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,10 +57,17 @@ class Prediction(NamedTuple):
         right, left = map(self.points.item, scheme.OUTER_EYE_CORNERS)
         return float(sigma.sum()) * (100 / scheme.COUNT) / max(abs(right - left), 1e-6)
 
-    def merged(self, other: "Prediction") -> "Prediction":
-        """Two looks as one. Each point follows the surer look, and is less sure if they differ."""
+    def merged(self, other: "Prediction", looks: int) -> "Prediction":
+        """With one more look, where this one stands for `looks` of them.
+
+        Each point follows the surer, and is less sure if they differ.
+        """
+
+        def mean(earlier: Any, latest: Any) -> Any:
+            return (looks * earlier + latest) / (looks + 1)
+
         own, its = self.covariances, other.covariances
-        share = own.mean**2 / (own.mean**2 + its.mean**2)
+        share = own.mean**2 / (own.mean**2 + looks * its.mean**2)
         apart, rest = other.points - self.points, 1 - share
         gap = share * rest / 2
         covariances = Ellipses(
@@ -71,7 +78,7 @@ class Prediction(NamedTuple):
             self.frame,
             self.points + share * apart,
             covariances,
-            (self.hidden + other.hidden) / 2,
-            (self.face + other.face) / 2,
-            yaw=None if self.yaw is None or other.yaw is None else (self.yaw + other.yaw) / 2,
+            mean(self.hidden, other.hidden),
+            mean(self.face, other.face),
+            yaw=None if self.yaw is None or other.yaw is None else mean(self.yaw, other.yaw),
         )

@@ -100,6 +100,21 @@ def test_of_two_faces_on_the_same_eyes_the_surer_stays_however_little_of_it_show
     assert set(distinct([upside_down, masked, beside])) == {masked, beside}
 
 
+@pytest.mark.parametrize("apart", [0, 0.5])
+def test_a_reliable_fit_beats_a_toppled_one_with_a_higher_score(model, portrait, apart):
+    (face,) = model.align(portrait).faces
+    points = 2 * face.landmarks.mean(0) - face.landmarks - (0, apart * face.box.height)
+    toppled = replace(
+        face,
+        landmarks=points,
+        box=Box.around(points),
+        pose=face.pose._replace(roll=180),
+        fit=face.fit._replace(reliable=False),
+    )
+    upright = replace(face, score=0.9)
+    assert distinct([toppled, upright]) == [upright]
+
+
 def test_max_faces_counts_a_crowd_without_placing_it(model, crowd, monkeypatch):
     place, placed = type(model.landmarker).place, []
 

@@ -25,16 +25,21 @@ def distinct(faces: list[Face]) -> list[Face]:
     """Each face once, largest first."""
     if len(faces) < 2:
         return faces
-    boxes, scores = [face.box for face in faces], [face.score for face in faces]
-    faces = [faces[i] for i in cv2.dnn.NMSBoxes(boxes, scores, 0, _SAME_FACE_IOU)]
+    boxes, merits = [face.box for face in faces], list(map(_merit, faces))
+    faces = [faces[i] for i in cv2.dnn.NMSBoxes(boxes, merits, 0, _SAME_FACE_IOU)]
     faces = _without_ghosts(_without_rivals(faces))
     return sorted(faces, key=lambda face: -face.box.width * face.box.height)
+
+
+def _merit(face: Face) -> float:
+    """Scores near 1 say little of which of two fits is right, so a reliable one comes first."""
+    return face.score + face.fit.reliable
 
 
 def _without_rivals(faces: list[Face]) -> list[Face]:
     """Above a mask, the same eyes can pass for an upright face and for one upside down."""
     centres, sizes = _places(faces)
-    scores = np.array([face.score for face in faces])
+    merits = np.array(list(map(_merit, faces)))
     headings = np.exp(1j * np.radians([face.pose.roll for face in faces]))
 
     def loses(some: slice) -> Flags:
@@ -42,7 +47,7 @@ def _without_rivals(faces: list[Face]) -> list[Face]:
             sizes[some, None], sizes
         )
         turned = (headings[some, None] / headings).real < math.cos(math.radians(_RIVAL_ROLL))
-        beaten: Flags = near & turned & (scores[some, None] < scores)
+        beaten: Flags = near & turned & (merits[some, None] < merits)
         return beaten
 
     return _unbeaten(faces, loses)

@@ -179,6 +179,22 @@ def test_a_short_run_lowers_the_error(example, dino, teacher, share_left):
     assert error() < share_left * before
 
 
+@pytest.mark.parametrize(("gap", "ratio"), [(0.02, 1), (0.25, 4)])
+def test_only_a_wide_mouth_costs_more_too_narrow_than_too_wide(example, gap, ratio):
+    task = LandmarkTask(renderer_of(example), pool_of([]), 1, 1)
+    batch = task.batch(Random(0))._replace(half=torch.tensor([[1.0, 0]]))
+    upper, lower = scheme.LIP_GAPS.T
+    batch.points[0, lower, 1] = batch.points[0, upper, 1] + gap
+
+    def cost(wider):
+        points = batch.points.clone()
+        points[0, lower, 1] += wider
+        losses = task.losses(lambda crops: LandmarkNetwork()(crops)._replace(points=points), batch)
+        return losses["gaps"].item()
+
+    assert cost(-0.01) == pytest.approx(ratio * cost(0.01), rel=0.01)
+
+
 def test_an_interrupted_fit_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
     class Task:
         calls = 0

@@ -29,6 +29,9 @@ _FLAGGED_TRUST, _UNFLAGGED_TRUST = 1.7, 0.1
 _COVER = 0.9
 # This share of the crops are left as they were photographed: made-up faults hide fine cover.
 _AS_PHOTOGRAPHED = 0.25
+# Wide mouths are rare, and a model labelled most of them, too narrow. So as the lips' gap grows
+# between these, in frames, a gap that falls short costs this much more, and a wider one less.
+_OPEN_GAPS, _NARROWNESS = (0.08, 0.16), 0.6
 
 
 class Batch(NamedTuple):
@@ -96,7 +99,8 @@ class LandmarkTask:
         # A label's shape is surer than its place: sets differ in where they put the whole face.
         offset = (miss * weight).sum(1, keepdim=True) / (weight.sum(1, keepdim=True) + 1e-6)
         (upper, lower), (upper_weight, lower_weight) = _at_gaps(miss.imag), _at_gaps(weight)
-        gaps = (upper - lower).abs() * upper_weight * lower_weight
+        short = upper - lower
+        gaps = (short.abs() + _NARROWNESS * _openness(truth) * short) * upper_weight * lower_weight
         factors = seen.factors[:n]
         entropy = functional.binary_cross_entropy_with_logits
         # A face with next to nothing showing need not be known for one.
@@ -165,6 +169,14 @@ def _targets(staging: Staging, window: Window, guesses_flags: bool) -> tuple[obj
 def _at_gaps(values: Tensor) -> list[Tensor]:
     """Of values (n, 68), those at the upper and at the lower side of the lids' and lips' gaps."""
     return [values.index_select(1, side) for side in _gap_sides()]
+
+
+def _openness(truth: Batch) -> Tensor:
+    """From 0 to 1 for each gap. Lids never part so far as to count."""
+    points = torch.view_as_complex(truth.points) * torch.view_as_complex(truth.half)[:, None]
+    upper, lower = _at_gaps(points.imag)
+    least, most = _OPEN_GAPS
+    return ((lower - upper - least) / (most - least)).clamp(0, 1)
 
 
 @cache

@@ -87,6 +87,7 @@ class Occluder:
             (0.03, {Kind.PAINT: 1}, _over_face),
             (0.15, {Kind.MASK: 2.5, Kind.SCARF: 1}, _over_mouth),
             (0.16, {Kind.SUNGLASSES: 2, Kind.CLEAR_GLASSES: 1}, _over_eyes),
+            (0.06, {Kind.HEADGEAR: 1}, _over_head),
             (0.27, _LOOSE, _anywhere),
             (0.06, _LOOSE, _anywhere),
         ):
@@ -111,6 +112,12 @@ def _posed(random: Random, centre: complex, width: float, height: float, roll: f
 def _over_face(random: Random, points: Points, sprite: Sprite) -> Pose:
     width = float(np.ptp(points.real))
     return _posed(random, -0.1j, width, sprite.aspect, random.gauss(0, 0.1))
+
+
+def _over_head(random: Random, points: Points, sprite: Sprite) -> Pose:
+    centre = points[scheme.EYES].mean() + complex(random.gauss(0, 0.03), random.gauss(0, 0.015))
+    width = random.uniform(1.35, 1.65)
+    return _posed(random, centre, width, width * sprite.aspect, random.gauss(0, 0.05))
 
 
 def _over_eyes(random: Random, points: Points, sprite: Sprite) -> Pose:

@@ -29,6 +29,7 @@ class Kind(IntEnum):
     THING = 5
     HAIR = 6
     PAINT = 7
+    HEADGEAR = 8
 
 
 _KINDS_OF_FOLDER = {
@@ -92,6 +93,7 @@ def draw_sprites(rng: np.random.Generator, count: int = _DRAWN_OF_EACH_KIND) -> 
         Kind.THING: _thing,
         Kind.HAIR: _hair,
         Kind.PAINT: _paint,
+        Kind.HEADGEAR: _headgear,
     }
     sprites = []
     for kind, paint in painters.items():
@@ -186,7 +188,7 @@ def _hand(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
 
 
 def _thing(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
-    """A rectangle, an ellipse or a blob. One in eight is a grille, as on a helmet."""
+    """A rectangle, an ellipse or a blob. One in eight is a grille."""
     power = rng.choice([1.2, 2, 4, 40])
     reach = (np.abs(_X) ** power + np.abs(_Y) ** power) ** (1 / power)
     ragged = rng.choice([0, 0.2]) * np.abs(_noise(rng, *rng.integers(3, 9, 2)))
@@ -196,6 +198,34 @@ def _thing(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
         rows, columns = (np.cos((v + 0.2 * _X**2) * rng.uniform(3, 10)) for v in (_Y, _X))
         alpha *= _inside((np.maximum(rows, columns) - rng.uniform(0.7, 0.95)) / 4)
     return colour, alpha, rng.uniform(0.2, 1)
+
+
+def _headgear(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
+    """A balaclava, a hood, or a helmet with a face guard. The eyes are at the middle."""
+    style = rng.choice(["balaclava", "hood", "helmet"], p=[0.3, 0.25, 0.45])
+    colour = _fabric(rng)
+    top, bottom = -rng.uniform(0.1, 0.3), rng.uniform(0.6, 1.1)
+    if style == "balaclava":
+        top, bottom = -rng.uniform(0.08, 0.2), rng.uniform(0.08, 0.25)
+    x, y = _X / rng.uniform(0.48, 0.65), (2 * _Y - top - bottom) / (bottom - top)
+    power = rng.uniform(2, 5)
+    opening = _inside((1 - (np.abs(x) ** power + np.abs(y) ** power) ** (1 / power)) / 3)
+    head = _inside(1 - (np.abs(_X) ** 2.5 + np.abs(_Y) ** 2.5) ** 0.4)
+    solid = 1 - opening
+    if style == "helmet":
+        colour = _colour(rng) * (1.1 - 0.3 * (_X**2 + _Y**2) + 0.08 * _noise(rng, 5, 5))[..., None]
+        curved = _Y + rng.uniform(-0.1, 0.3) * _X**2
+        rows = [top, *np.arange(rng.uniform(0.12, 0.3), 0.95, rng.uniform(0.13, 0.3))]
+        apart = np.min([np.abs(curved - row) for row in rows], 0)
+        for column in rng.uniform(0, 0.6, 2):
+            post = np.abs(np.abs(_X + rng.normal(0, 0.05)) - column)
+            apart = np.minimum(apart, np.where(curved > rows[1], post, 1))
+        bars = _inside(rng.uniform(0.015, 0.035) - apart) * (np.abs(_X) < 0.8)
+        colour = colour + (_colour(rng) - colour) * bars[..., None]
+        solid = np.maximum(solid, bars)
+    # The opening lies in shade, which is too thin to count as cover.
+    alpha = np.maximum(solid, rng.uniform(0, 0.48))
+    return colour * solid[..., None], alpha * head, 1.2
 
 
 def _hair(rng: np.random.Generator) -> tuple[Floats, Floats, float]:

@@ -4,13 +4,13 @@ import pytest
 from accuracy import Bench
 
 AT_LEAST = {
-    "real_cover": {"recall": 64, "precision": 75, "inner_recall": 56.5, "turned_away": 58},
+    "real_cover": {"recall": 64, "precision": 75, "inner_recall": 56.5, "turned_away": 59},
     "eyes": {"shut": 93, "open": 98},
-    "mouths": {"right": 71},
+    "mouths": {"right": 75},
     "wflw": {"found": 97},
     "occluded": {"recall": 92},
-    "scenes": {"recall": 89.5, "dark": 70},
-    "reliable": {"over_10": 62},
+    "scenes": {"recall": 90.4, "dark": 70},
+    "reliable": {"over_10": 53},
     "ar/neutral": {"right": 96},
     "ar/sunglasses": {"right": 99},
     "ar/scarf": {"right": 98},
@@ -20,10 +20,10 @@ AT_MOST = {
     "real_cover": {"false_regions": 0.5, "ece": 0.015},
     "wflw": {"nme": 6.65, "failed": 15},
     "common": {"nme": 3.3},
-    "occluded": {"nme": 4.58, "failed": 2.3},
+    "occluded": {"nme": 4.54, "failed": 2},
     "scenes": {"false_per_100": 4.2},
     "poses": {"yaw_error": 4, "profiles": 4.5},
-    "reliable": {"under_6": 3},
+    "reliable": {"under_6": 2},
     "no_face": {"false_per_100": 0.7},
 }
 

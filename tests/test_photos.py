@@ -185,16 +185,31 @@ def test_a_deep_white_is_zero_tiff_is_no_negative(face, dtype, white):
         assert difference(shown(source), grey(face)) == 0
 
 
-@pytest.mark.parametrize("name", ["JPEG", "WEBP", "PNG", "TIFF"])
+@pytest.mark.parametrize("name", ["JPEG", "WEBP", "PNG"])
 def test_an_xmp_orientation_turns_neither_a_file_nor_its_pil_image(face, name):
     xmp, text, file = b'<a tiff:Orientation="6"/>', PngImagePlugin.PngInfo(), io.BytesIO()
     text.add_itxt("XML:com.adobe.xmp", xmp.decode())
-    options = {"PNG": {"pnginfo": text}, "TIFF": {"tiffinfo": {700: xmp}}}
+    options = {"PNG": {"pnginfo": text}}
     Image.fromarray(face).save(file, name, **options.get(name, {"xmp": xmp, "quality": 95}))
     image = Image.open(file)
     for source in (file.getvalue(), image):
         assert difference(shown(source), face) < 4
     assert image.info["xmp"] == xmp
+
+
+def test_an_xmp_orientation_turns_no_tiff_file_and_its_pil_image_is_as_pillow_gives_it(face):
+    tags = {700: b'<a tiff:Orientation="6"/>'}
+    Image.fromarray(face).save(file := io.BytesIO(), "TIFF", tiffinfo=tags)
+    assert difference(shown(file.getvalue()), face) == 0
+    assert difference(shown(Image.open(file)), np.asarray(Image.open(file))) == 0
+
+
+@pytest.mark.parametrize("orientation", STORED)
+def test_a_tiff_with_xmp_is_turned_by_its_tag(face, orientation):
+    tags = {274: orientation, 700: b'<a tiff:Orientation="3"/>'}
+    Image.fromarray(STORED[orientation](face)).save(file := io.BytesIO(), "TIFF", tiffinfo=tags)
+    for source in (file.getvalue(), Image.open(file)):
+        assert difference(shown(source), face) == 0
 
 
 @pytest.mark.parametrize("orientation", STORED)

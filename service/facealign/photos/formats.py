@@ -78,6 +78,9 @@ def open_raster(data: bytes, kind: Format, max_pixels: int) -> Raster:
         if kind.name == "WebP":  # Pillow reserves a WebP's canvas as it opens the file.
             check_size(kind.name, *_webp_size(data), max_pixels)
         data, orientation = bare_png(data) if kind.name == "PNG" else (data, 1)
+        if kind.name == "TIFF":
+            # Pillow turns a TIFF by its tag, or else by its XMP, which viewers ignore.
+            data = data.replace(b"tiff:Orientation", b"none:Orientation")
         if kind.pillow is None:
             # libheif crops and turns the picture by the container's own tags, which overrule EXIF.
             heif = pillow_heif.open_heif(io.BytesIO(data))
@@ -99,7 +102,7 @@ def open_raster(data: bytes, kind: Format, max_pixels: int) -> Raster:
             if kind.pillow is None:
                 pixels = rgb_of_array(np.asarray(heif[heif.primary_index]))
             else:
-                _load(image)
+                image.load()
                 pixels = rgb_of_image(image)
         if pixels.shape[1::-1] != size:
             raise DamagedPhoto(f"The {kind.name} is damaged: it is not the size that it declares.")
@@ -113,18 +116,8 @@ def open_image(image: Image.Image) -> Raster:
     """A caller's PIL image, which is left as it is."""
     check_size("image", *image.size, None)
     with _decoding("image", None):
-        _load(image)
-    return Raster(*image.size, _orientation(image), 0, lambda: rgb_of_image(image))
-
-
-def _load(image: Image.Image) -> None:
-    """Pillow turns a TIFF as it loads: by its tag, or else by its XMP, which viewers ignore."""
-    xmp = image.info.pop("xmp", None)
-    try:
         image.load()
-    finally:
-        if xmp is not None:
-            image.info["xmp"] = xmp
+    return Raster(*image.size, _orientation(image), 0, lambda: rgb_of_image(image))
 
 
 def _orientation(image: Image.Image) -> int:

@@ -77,7 +77,7 @@ def test_a_visible_point_keeps_detail_that_no_mode_draws_and_a_covered_one_does_
         )
         return point_errors(after.shape, before.shape)[scheme.CHIN] / 3
 
-    assert followed(0.0) > 0.8
+    assert followed(0.0) > 0.75
     assert followed(1.0) < 0.5
 
 

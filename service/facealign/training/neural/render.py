@@ -17,7 +17,7 @@ from facealign.shape import scheme
 from facealign.shape.plane import Points
 from facealign.training.neural.examples import Example, axis, centre
 from facealign.training.neural.occlusion import Layer, Occluder
-from facealign.training.neural.sprites import SIDE
+from facealign.training.neural.sprites import SIDE, superellipse
 from facealign.training.neural.warp import Warp
 from facealign.training.neural.window import Window, affine
 
@@ -30,9 +30,7 @@ _HEAD_WINDOW = Window(-0.2j, 1.9 / SIDE, SIDE, SIDE)
 BACKDROP_SIDE, _BACKDROPS = 256, 2500
 _Y, _X = np.abs(np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j])
 HEAD_MASKS = [
-    ((1 - ((_X / width) ** power + (_Y / height) ** power) ** (1 / power)) * sharpness)
-    .clip(0, 255)
-    .astype(np.uint8)
+    ((1 - superellipse(_X / width, _Y / height, power)) * sharpness).clip(0, 255).astype(np.uint8)
     for width, height in ((0.58, 0.8), (0.66, 0.86), (0.75, 0.92), (0.9, 0.97))
     for power in (2, 2.5, 8)
     for sharpness in (3000, 15000)

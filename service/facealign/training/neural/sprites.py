@@ -109,6 +109,11 @@ def _noise(rng: np.random.Generator, columns: int, rows: int) -> Floats:
     return np.asarray(cv2.resize(coarse, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC), np.float64)
 
 
+def superellipse(x: Floats, y: Floats, power: float) -> Floats:
+    """0 at the origin, and 1 on an outline that is round at a `power` of 2 and squarer above."""
+    return np.asarray((np.abs(x) ** power + np.abs(y) ** power) ** (1 / power))
+
+
 def _inside(depth: Floats) -> Floats:
     """An anti-aliased alpha that is 1 where `depth` is positive."""
     return np.clip(depth * SIDE / 3 + 0.5, 0, 1)
@@ -138,7 +143,7 @@ def _fabric(rng: np.random.Generator) -> Floats:
 def _glasses(rng: np.random.Generator, *, dark: bool) -> tuple[Floats, Floats, float]:
     power, width = rng.uniform(2, 5), rng.uniform(0.38, 0.46)
     x = (np.abs(_X) - 0.51 + rng.uniform(0, 0.08) * _Y) / width
-    depth = 1 - (np.abs(x) ** power + np.abs(_Y / 0.95) ** power) ** (1 / power)
+    depth = 1 - superellipse(x, _Y / 0.95, power)
     lens = _inside(depth / 2)
     rim = lens * _inside((rng.uniform(0.03, 0.2) - depth) / 2)
     bar = _inside(rng.uniform(0.04, 0.14) - np.abs(_Y + rng.uniform(0.2, 0.5))) * (1 - lens)
@@ -189,8 +194,7 @@ def _hand(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
 
 def _thing(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
     """A rectangle, an ellipse or a blob. One in eight is a grille."""
-    power = rng.choice([1.2, 2, 4, 40])
-    reach = (np.abs(_X) ** power + np.abs(_Y) ** power) ** (1 / power)
+    reach = superellipse(_X, _Y, rng.choice([1.2, 2, 4, 40]))
     ragged = rng.choice([0, 0.2]) * np.abs(_noise(rng, *rng.integers(3, 9, 2)))
     colour = _fabric(rng) if rng.uniform() < 0.75 else np.ones((SIDE, SIDE, 1)) * _colour(rng)
     alpha = _inside(1 - reach - ragged)
@@ -208,9 +212,8 @@ def _headgear(rng: np.random.Generator) -> tuple[Floats, Floats, float]:
     if style == "balaclava":
         top, bottom = -rng.uniform(0.08, 0.2), rng.uniform(0.08, 0.25)
     x, y = _X / rng.uniform(0.48, 0.65), (2 * _Y - top - bottom) / (bottom - top)
-    power = rng.uniform(2, 5)
-    opening = _inside((1 - (np.abs(x) ** power + np.abs(y) ** power) ** (1 / power)) / 3)
-    head = _inside(1 - (np.abs(_X) ** 2.5 + np.abs(_Y) ** 2.5) ** 0.4)
+    opening = _inside((1 - superellipse(x, y, rng.uniform(2, 5))) / 3)
+    head = _inside(1 - superellipse(_X, _Y, 2.5))
     solid = 1 - opening
     if style == "helmet":
         colour = _colour(rng) * (1.1 - 0.3 * (_X**2 + _Y**2) + 0.08 * _noise(rng, 5, 5))[..., None]

@@ -189,8 +189,8 @@ def test_a_deep_white_is_zero_tiff_is_no_negative(face, dtype, white):
 def test_an_xmp_orientation_turns_neither_a_file_nor_its_pil_image(face, name):
     xmp, text, file = b'<a tiff:Orientation="6"/>', PngImagePlugin.PngInfo(), io.BytesIO()
     text.add_itxt("XML:com.adobe.xmp", xmp.decode())
-    options = {"PNG": {"pnginfo": text}}
-    Image.fromarray(face).save(file, name, **options.get(name, {"xmp": xmp, "quality": 95}))
+    options = {"pnginfo": text} if name == "PNG" else {"xmp": xmp, "quality": 95}
+    Image.fromarray(face).save(file, name, **options)
     image = Image.open(file)
     for source in (file.getvalue(), image):
         assert difference(shown(source), face) < 4

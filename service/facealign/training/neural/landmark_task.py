@@ -51,6 +51,10 @@ class Batch(NamedTuple):
     half: Tensor
     """(n, 2) The step from the crop's centre to its right side, on the face's plane."""
 
+    def on_plane(self, steps: Tensor) -> Tensor:
+        """Steps (n, 68, 2) in the crops as complex ones, in which any zoom counts the same."""
+        return torch.view_as_complex(steps) * torch.view_as_complex(self.half)[:, None]
+
 
 @dataclass(frozen=True)
 class LandmarkTask:
@@ -93,8 +97,7 @@ class LandmarkTask:
         seen: Peaks = predict(network, torch.cat([truth.crops, truth.others]))
         n = len(truth.crops)
         error = seen.points[:n] - truth.points
-        # On the face's plane, so that a face counts the same at any zoom.
-        miss = torch.view_as_complex(error) * torch.view_as_complex(truth.half)[:, None]
+        miss = truth.on_plane(error)
         weight = truth.trust * (1 - 0.1 * truth.hidden)
         # A label's shape is surer than its place: sets differ in where they put the whole face.
         offset = (miss * weight).sum(1, keepdim=True) / (weight.sum(1, keepdim=True) + 1e-6)
@@ -173,8 +176,7 @@ def _at_gaps(values: Tensor) -> list[Tensor]:
 
 def _openness(truth: Batch) -> Tensor:
     """From 0 to 1 for each gap. Lids never part so far as to count."""
-    points = torch.view_as_complex(truth.points) * torch.view_as_complex(truth.half)[:, None]
-    upper, lower = _at_gaps(points.imag)
+    upper, lower = _at_gaps(truth.on_plane(truth.points).imag)
     least, most = _OPEN_GAPS
     return ((lower - upper - least) / (most - least)).clamp(0, 1)
 

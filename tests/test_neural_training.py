@@ -29,7 +29,7 @@ from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import as_points, as_xy
 from facealign.store.catalogue import Catalogue
 from facealign.training.neural import batches, labelling, loop, recipe
-from facealign.training.neural.calibration import with_visibility_of
+from facealign.training.neural.calibration import fit_points, with_visibility_of
 from facealign.training.neural.conventions import Convention, comparable, under_moustache
 from facealign.training.neural.covering import covered_copies
 from facealign.training.neural.device import predict
@@ -43,6 +43,7 @@ from facealign.training.neural.rounding import rounded
 from facealign.training.neural.shapes import Completer
 from facealign.training.neural.sprites import draw_sprites
 from facealign.training.neural.teacher import Teacher
+from facealign.training.neural.verifier_task import VerifierTask
 from facealign.training.neural.warp import Warp
 from facealign.training.neural.weights import LANDMARK_WEIGHTS, load_weights
 from facealign.training.neural.window import Window
@@ -89,7 +90,7 @@ def test_photos_and_labels_alone_give_a_model_and_a_second_run_resumes(folder, t
         assert train(store, folder, "--licence", "Ours", *flags) == 0
     first, second = manifests(store)
     assert first["licence"] == "Ours"
-    assert first["training"]["settings"]["steps"]["landmarks"] > 0
+    assert all(first["training"]["settings"]["steps"].values())
     assert first["quality"]["training_faces"]["count"] == 2
     # The second run found its time already spent, and so wrote the same networks.
     assert second["files"] == first["files"]
@@ -107,7 +108,8 @@ def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
     (made,), start = manifests(tmp_path), Catalogue().resolve("default").manifest
     assert made["licence"].startswith(start.licence)
     assert made["licence"].endswith("Ours")
-    assert made["files"]["detector.onnx"] == start.files["detector.onnx"]
+    for name in ("detector.onnx", "verifier.onnx"):
+        assert made["files"][name] == start.files[name]
     assert made["training"]["settings"]["folders"]["more"] == 2.5
     assert made["training"]["settings"]["steps"]["landmarks"] > 15
     # A mirrored, darker photo is not one that it was given.
@@ -145,6 +147,25 @@ def test_a_network_that_grew_slow_to_flag_is_scaled_back_to_its_start(model, exa
     settings = with_visibility_of(start, replace(start, network=drifted), [example] * 3)
     assert settings.slope == pytest.approx(2 * start.settings.slope, abs=0.01)
     assert settings.shift == pytest.approx(start.settings.shift + settings.slope, abs=0.01)
+
+
+def test_a_face_counts_by_its_weight_in_the_limit_of_a_reliable_fit(model, example, portrait):
+    blurred = replace(example, photo=Photo.open(cv2.GaussianBlur(portrait, (0, 0), 5)))
+
+    def limit(share):
+        faces = [example, replace(blurred, share=share)] * 3
+        return fit_points(model.landmarker, faces, []).most_nme
+
+    assert limit(0.001) < limit(1000)
+
+
+def test_the_verifiers_lessons_are_what_the_bundled_one_answers(model, example):
+    batch = VerifierTask(renderer_of(example), pool_of([]), 96).batch(Random(0))
+    (seen,), truth = model.detectors["neural"].verifier(batch.crops.numpy()), batch.truth.numpy()
+    faces = truth[:, 0] == 1
+    assert np.mean((seen[:, 0] > 0) == faces) > 0.85
+    errors = np.median(abs(seen - truth)[faces, 1:4].sum(1))
+    assert errors < 0.7 * np.median(abs(truth[faces, 1:4]).sum(1))
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The search finds a face whatever else the photo holds, with every neural model."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from searching import CASES, Collage, behind_another_head
 from skimage import data as samples
 
 import facealign
+from facealign.detection.base import Detection
 from facealign.detection.neural import NeuralDetector
 from facealign.detection.scans import scan
 from facealign.overlaps import distinct
 from facealign.photos.encode import encode
 from facealign.photos.photo import Photo
-from facealign.shape.frame import Box
+from facealign.shape.frame import Box, FaceFrame
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +135,24 @@ def test_gravel_is_not_taken_for_a_crowd(model):
     detector, gravel = model.detectors["neural"], Photo.open(samples.gravel())
     assert len(scan(gravel, detector, 1, detector.settings.candidate_score)) < 100
     assert not model.align(gravel).faces
+
+
+@pytest.mark.parametrize("quarters", range(4))
+def test_the_verifier_frames_a_face_better_and_doubts_a_lookalike(model, portrait, quarters):
+    pixels, detector = np.rot90(portrait, quarters), model.detectors["neural"]
+    true = FaceFrame.around(model.align(pixels).faces[0].landmarks)
+    off = FaceFrame(true.x + 10, true.y - 8, true.size * 1.25, true.roll + 0.4)
+    found = [Detection(frame, 0.3, "neural") for frame in (off, FaceFrame(256, 256, 50))]
+    face, suit = detector.verify(Photo.open(pixels), found)
+    assert suit.score < 0.3 < face.score
+    assert math.hypot(face.frame.x - true.x, face.frame.y - true.y) < 6
+    assert face.frame.size == pytest.approx(true.size, rel=0.1)
+    assert abs(math.remainder(face.frame.roll - true.roll, math.tau)) < 0.15
+
+
+def test_a_small_photo_with_no_face_is_scanned_once(model):
+    answer = model.align(encode(cv2.resize(samples.coffee(), (640, 480)), "jpeg"))
+    assert (answer.faces, answer.min_face_size) == ((), 24)
 
 
 def test_min_score_keeps_only_faces_that_reach_it(model, portrait):

@@ -1,6 +1,6 @@
 """From a stored version to a model that aligns: the one place that fills the three seams."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from facealign.arrays import Pixels
-from facealign.detection.base import Detector, DetectorName, DetectorSettings, Vote
+from facealign.detection.base import Detection, Detector, DetectorName, DetectorSettings, Vote
 from facealign.detection.neural import NETWORK_FILE as DETECTOR_FILE
 from facealign.detection.neural import NeuralDetector
+from facealign.detection.verifier import NETWORK_FILE as VERIFIER_FILE
 from facealign.detection.viola_jones import ViolaJones
 from facealign.errors import DamagedModel
 from facealign.fitting.settings import build_aligners
 from facealign.landmarkers.base import Landmarker
+from facealign.photos.photo import Photo
 from facealign.pipeline import Model
 from facealign.runtime import Network
 from facealign.shape.pdm import ShapeModel
@@ -76,7 +78,11 @@ def _detectors(stored: StoredModel) -> dict[DetectorName, Detector]:
 
 def _neural_detector(stored: StoredModel) -> NeuralDetector:
     settings: dict[str, Any] = stored.manifest.search
-    return NeuralDetector(Network(stored.folder / DETECTOR_FILE), DetectorSettings(**settings))
+    network = Network(stored.folder / DETECTOR_FILE)
+    verifier = (
+        None if stored.manifest.format_version == 1 else Network(stored.folder / VERIFIER_FILE)
+    )
+    return NeuralDetector(network, DetectorSettings(**settings), verifier)
 
 
 class _Borrowed:
@@ -98,6 +104,9 @@ class _Borrowed:
 
     def scan(self, pixels: Pixels, least_score: float) -> list[Vote]:
         return self._lent.scan(pixels, least_score)
+
+    def verify(self, photo: Photo, found: Sequence[Detection]) -> Sequence[Detection]:
+        return [each._replace(evidence=0) for each in self._lent.verify(photo, found)]
 
     def largest_in(self, width: float, height: float) -> float:
         return self._lent.largest_in(width, height)

@@ -32,9 +32,13 @@ _NEAR_LIMIT = 4
 _FINER_FACE = 15, 32
 # A face upside down can pass for a masked upright one, so turned faces must be surer.
 _TURNED_FACE_SCORE, _BEYOND_DOUBT = 0.9, 0.98
-# Decoding a JPEG again, finer, costs as much as the first time. So an unsure candidate with under
-# this many of the pixels at hand must first reach this share of the score in those.
-_GLANCED_SIZE, _GLANCE = 64, 0.2
+# An unlikely candidate of under this share of the size that a scan was made for is dropped.
+_FAINT = 0.66
+_WELL_FRAMED_SIZE = 40  # In a scan's pixels.
+# Decoding a JPEG again, finer, costs as much as the first time. So an unlikely candidate with
+# under this many of the pixels at hand must first reach this share of the score in those.
+# In a large photo, whose decoding dwarfs a look, so must any unsure one, and a greater share.
+_GLANCED_SIZE, _GLANCE, _GLANCE_IF_LARGE = 64, 0.2, 0.3
 # A face of which no feature is visible must have this score.
 _FEATURES, _COVERED_FACE_SCORE = ("right_eye", "left_eye", "nose", "mouth"), 0.7
 _TURNED_ROLL = 50  # Degrees.
@@ -72,7 +76,7 @@ def search(
         least, most = _FINER_FACE
         finer = settings.faintest / min(max(floor / 2, least), most)
         finer = min(max(finer, 2 * scale) if found.faces else finer, finest)
-        if finer > 1.2 * scale:
+        if finer > 1.25 * scale:
             scale = finer
             for quarters in rotations:
                 found.scan(scale, quarters, coarser=False)
@@ -106,9 +110,13 @@ class _Search:
         self._confirm, self._options = confirm, options
         self.faces: list[Face] = []
         self.unplaced: list[Detection] = []
-        settings, leniency = detector.settings, options.min_score / DEFAULT_MIN_SCORE
-        least = settings.candidate_score * min(max(leniency, 0.3), 1)
-        self._settings = settings if leniency >= 1 else replace(settings, candidate_score=least)
+        self._settings = settings = detector.settings
+        if (leniency := max(options.min_score / DEFAULT_MIN_SCORE, 0.3)) < 1:
+            self._settings = replace(
+                settings,
+                candidate_score=settings.candidate_score * leniency,
+                verified_score=settings.verified_score * leniency,
+            )
 
     def scan(self, scale: float, quarters: int = 0, *, coarser: bool = True) -> bool:
         """Look for faces that are rotated clockwise by `quarters`, and say if any was new."""
@@ -116,7 +124,10 @@ class _Search:
         if quarters:
             wanted, least = self._settings.likely_score, max(least, _TURNED_FACE_SCORE)
         candidates = scan(photo, self._detector, scale, wanted, quarters, coarser=coarser)
+        faint, likely = _FAINT * self._settings.smallest / scale, self._settings.likely_score
+        candidates = [c for c in candidates if c.frame.size >= faint or c.score >= likely]
         candidates = self._worth_placing(candidates if quarters else self._new(candidates))
+        candidates = self._verified(candidates, scale)
         if photo.decoded_scale < 1:
             candidates = self._worth_decoding(candidates, least)
         before = len(self.faces)
@@ -156,17 +167,35 @@ class _Search:
     def _new(self, candidates: list[Detection]) -> list[Detection]:
         return _apart(candidates, self.faces, self.unplaced)
 
+    def _verified(self, candidates: list[Detection], scale: float) -> list[Detection]:
+        """Without the lookalikes. A sure and large face is framed well enough as it is."""
+        sure, size = self._settings.sure_score, _WELL_FRAMED_SIZE / scale
+        plain = [each for each in candidates if each.score >= sure and each.frame.size >= size]
+        if len(plain) == len(candidates):
+            return plain
+        others = [each for each in candidates if each.score < sure or each.frame.size < size]
+        verified = self._detector.verify(self._photo.as_decoded(), others)
+        kept = [each for each in verified if each.score >= self._settings.verified_score]
+        # A better frame may show that a candidate was only a part of another.
+        return plain + _apart(kept, (), [*plain, *self.unplaced])
+
     def _worth_decoding(self, candidates: list[Detection], least_score: float) -> list[Detection]:
-        sure, size = self._settings.sure_score, _GLANCED_SIZE / self._photo.decoded_scale
-        weak = [each for each in candidates if each.score < sure and each.frame.size < size]
+        settings, held = self._settings, self._photo.decoded_scale
+        trusted, share = settings.likely_score, _GLANCE
+        if held < 0.5:
+            trusted, share = settings.sure_score, _GLANCE_IF_LARGE
+        weak = [c for c in candidates if c.score < trusted and c.frame.size * held < _GLANCED_SIZE]
         if not weak:
             return candidates
-        glances = self._confirm(self._photo.as_decoded(), weak, _GLANCE * least_score)
+        glances = self._confirm(self._photo.as_decoded(), weak, share * least_score)
         refused = {each for each, face in zip(weak, glances, strict=True) if not face}
         return [each for each in candidates if each not in refused]
 
     def _worth_placing(self, candidates: list[Detection]) -> list[Detection]:
-        """Beyond the largest that `max_faces` keeps, a sure detection is only counted."""
+        """Beyond the largest that `max_faces` keeps, a sure detection is only counted.
+
+        An unlikely one that is smaller still is dropped.
+        """
         options = self._options
         if least := options.min_face_size:
             candidates = [each for each in candidates if each.frame.size > 0.6 * least]
@@ -177,14 +206,17 @@ class _Search:
         small = sure[options.max_faces + _SPARE_FACES :]
         spared = {each for each in small if each.frame.size >= 1.2 * (least or 0)}
         self.unplaced += self._new(list(spared))
-        return [each for each in candidates if each not in spared]
+        counted = max((each.frame.size for each in self.unplaced), default=0)
+        likely = self._settings.likely_score
+        rest = (each for each in candidates if each not in spared)
+        return [each for each in rest if each.score >= likely or each.frame.size >= counted]
 
 
 def _apart(
     candidates: list[Detection], faces: Sequence[Face], others: Sequence[Detection] = ()
 ) -> list[Detection]:
     """The candidates that are none of the faces, and none of the other detections."""
-    if not (candidates and faces):
+    if not (candidates and (faces or others)):
         return candidates
     frames = [FaceFrame.of_box(face.box) for face in faces] + [each.frame for each in others]
     x, y, size = np.array([(frame.x, frame.y, frame.size) for frame in frames]).T

@@ -1,9 +1,11 @@
 """The detector seam."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from facealign.arrays import Pixels
+from facealign.photos.photo import Photo
 from facealign.shape.frame import FaceFrame
 
 DetectorName = Literal["auto", "neural", "viola_jones"]
@@ -44,11 +46,15 @@ class DetectorSettings:
     knows_roll: bool = False
     """Whether it finds faces that are on their side or upside down."""
     candidate_score: float = 0.18
-    """A detection under this is not worth a landmarker's time."""
+    """A detection under this is not worth another look."""
     sure_score: float = 0.75
     """A detection with this score is nearly always a face."""
     evidence_weight: float = 0.0
     """A detection's evidence over the logit of its score."""
+    verifier_share: float = 0.0
+    """The verifier's share of that logit, where it has looked."""
+    verified_score: float = 0.0
+    """A detection under this, after the verifier's look, is not worth a landmarker's time."""
 
     @property
     def likely_score(self) -> float:
@@ -66,6 +72,9 @@ class Detector(Protocol):
 
     def scan(self, pixels: Pixels, least_score: float) -> list[Vote]:
         """The votes in one RGB picture, in its pixels."""
+
+    def verify(self, photo: Photo, found: Sequence[Detection]) -> Sequence[Detection]:
+        """Each with a better frame and score, if the detector has a way to them."""
 
     def largest_in(self, width: float, height: float) -> float:
         """The largest face that a scan of this size finds."""

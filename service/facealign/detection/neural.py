@@ -1,32 +1,32 @@
 """The neural face detector."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from cv2.typing import MatLike
 
 from facealign.arrays import Pixels
-from facealign.detection.base import DetectorSettings, Vote
+from facealign.detection.base import Detection, DetectorSettings, Vote
 from facealign.detection.grid import STRIDES, read_votes
+from facealign.detection.light import log_light
 from facealign.detection.tiles import tiles
+from facealign.detection.verifier import looks
+from facealign.detection.votes import bounded_logit, bounded_score
+from facealign.photos.photo import Photo
 from facealign.runtime import Network
 
 NETWORK_FILE = "detector.onnx"
 
 _TILE, _TILE_OVERLAP = 1024, 96
-# Under this level a photo is mostly noise, which a pure logarithm would blow up.
-_BLACK = 24
-_LOGS = np.log1p(np.arange(256) / _BLACK)
-_LOG_LEVELS = (_LOGS * (255 / _LOGS[-1])).round().astype(np.uint8)
-# Two bytes at a time take half as long.
-_LOG_PAIRS = _LOG_LEVELS[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)].view(np.uint16)
 
 
 @dataclass(frozen=True)
 class NeuralDetector:
     network: Network
     settings: DetectorSettings
+    verifier: Network | None = None
+    """Format 1 has none."""
     name = "neural"
 
     def scan(self, pixels: Pixels, least_score: float) -> list[Vote]:
@@ -40,14 +40,15 @@ class NeuralDetector:
             votes += read_votes(grids, least_score, corner)
         return votes
 
+    def verify(self, photo: Photo, found: Sequence[Detection]) -> Sequence[Detection]:
+        if self.verifier is None:
+            return found
+        share, weight = self.settings.verifier_share, self.settings.evidence_weight
+        seen, verified = looks(self.verifier, photo, [each.frame for each in found]), []
+        for each, (frame, score) in zip(found, seen, strict=True):
+            logit = (1 - share) * bounded_logit(each.score) + share * bounded_logit(score)
+            verified.append(Detection(frame, bounded_score(logit), self.name, weight * logit))
+        return verified
+
     def largest_in(self, width: float, height: float) -> float:
         return self.settings.largest if max(width, height) <= _TILE else _TILE_OVERLAP
-
-
-def log_light(picture: MatLike) -> None:
-    """Take each colour's logarithm in place, so that a dark face has a light one's contrast.
-
-    The picture is contiguous, and its width even.
-    """
-    pairs = picture.reshape(len(picture), -1).view(np.uint16)
-    cv2.LUT(pairs, _LOG_PAIRS, pairs)

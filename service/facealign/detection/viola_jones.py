@@ -1,6 +1,7 @@
 """Viola-Jones face detection, by the cascades that come with OpenCV."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -10,8 +11,9 @@ import cv2.data
 import numpy as np
 
 from facealign.arrays import Pixels
-from facealign.detection.base import DetectorSettings, Vote
+from facealign.detection.base import Detection, DetectorSettings, Vote
 from facealign.detection.tiles import tiles
+from facealign.photos.photo import Photo
 
 _WINDOW = 20
 # The landmarks' frame in a cascade's box: its side, and its centre's drop, in sides of the box.
@@ -47,6 +49,9 @@ class ViolaJones:
                 for score, centre, size, _ in self._eager.scan(cv2.equalizeHist(small))
             ]
         return [vote for vote in votes if vote.score >= least_score]
+
+    def verify(self, photo: Photo, found: Sequence[Detection]) -> Sequence[Detection]:
+        return found
 
     def largest_in(self, width: float, height: float) -> float:
         return math.inf if max(width, height) <= _TILE else _TILE_OVERLAP * _FRAME_SIDE

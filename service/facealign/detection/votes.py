@@ -62,3 +62,8 @@ def _average(votes: list[Vote], detector: str, evidence_weight: float) -> Detect
 def bounded_logit(score: float) -> float:
     """No detector is so sure that a landmarker may not overrule it."""
     return math.log((score + 0.02) / (1.02 - score))
+
+
+def bounded_score(logit: float) -> float:
+    """The inverse of `bounded_logit`."""
+    return 0.5 + 0.52 * math.tanh(logit / 2)

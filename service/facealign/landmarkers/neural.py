@@ -108,11 +108,11 @@ class NeuralLandmarker:
                 frame = seen.frame
                 if seen.quarters and not done:
                     pending[i] = replace(frame, roll=frame.roll + seen.quarters * math.pi / 2)
-                elif self._score(seen, found[i]) >= least_score * hope:
+                elif (score := self._score(seen, found[i])) >= least_score * hope:
                     wanted = FaceFrame.around(as_xy(seen.points))
                     if done + 1 < _MOST_PASSES and not self._framed(frame, wanted):
                         pending[i] = wanted
-                    else:
+                    elif score >= least_score * settings.later_reject_ratio:
                         settled[i], frames[i] = seen, wanted
             if not pending:
                 break

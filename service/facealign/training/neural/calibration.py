@@ -1,7 +1,7 @@
 """Fits the numbers of a manifest on held-out data, with the networks as they are served."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -9,11 +9,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from facealign.detection.base import Detection, Detector, DetectorSettings
-from facealign.detection.votes import bounded_logit
+from facealign.detection.verifier import looks
+from facealign.detection.votes import bounded_logit, bounded_score
 from facealign.fitting.settings import NEURAL_SETTINGS
 from facealign.landmarkers.neural import NeuralLandmarker, NeuralSettings
 from facealign.landmarkers.prediction import Prediction
 from facealign.photos.photo import Photo
+from facealign.runtime import Network
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
 from facealign.training.neural import detector_task, lookalikes
@@ -31,15 +33,15 @@ UNFITTED_LANDMARKER = NeuralSettings(
     off_centre=0.09,
     off_size=0.14,
     off_roll=0.24,
-    first_reject_ratio=0.1,
+    first_reject_ratio=0.03,
     face_weight=1,
     sharp_weight=0,
     score_shift=0,
     turned_penalty=1,
 )
 UNFITTED_SEARCH = DetectorSettings(
-    smallest=detector_task.SMALLEST + 1,
-    faintest=detector_task.SMALLEST - 1,
+    smallest=detector_task.SMALLEST + 3,
+    faintest=detector_task.SMALLEST,
     largest=detector_task.LARGEST,
     log_light=True,
     knows_roll=True,
@@ -51,14 +53,15 @@ ALIGNERS = NEURAL_SETTINGS | {"ransac": NEURAL_SETTINGS["ransac"] | {"following"
 _MOST_FACES, _LEAST_TRIALS, _COVERED_SCENES = 800, 50, 150
 # A fit is good under this NME, and this share of the good fits may be called unreliable.
 _GOOD_NME, _FALSE_ALARMS = 6, 0.03
+# That limit lies far out in a tail, so each face is tried behind this many pasted things.
+_PASTED_COPIES = 4
 # The share of faces, as they were photographed, that get a second look.
 _SECOND_LOOKS = 0.25
 # The quantiles of the "hidden" logit that lie around its threshold.
 _MATCHED_RANKS = 0.75, 0.98
-# A false face costs this many missed ones.
-_FALSE_FACE_COST = 1.5
-# The share of faces that the candidate score may lose, and of false ones above the sure score.
-_LOST_CANDIDATES, _UNSURE = 0.02, 0.01
+# The share of faces that the candidate score and the verified score may each lose, and of false
+# ones above the sure score.
+_LOST_CANDIDATES, _UNSURE = 0.01, 0.01
 
 Trial = tuple[Example, Prediction]
 
@@ -72,10 +75,11 @@ def fit_points(
     doubtful = np.quantile([seen.spread for _, seen in _trials(once, faces)], 1 - _SECOND_LOOKS)
     landmarker = replace(once, settings=replace(once.settings, doubtful_spread=float(doubtful)))
     plain = list(_trials(landmarker, faces))
-    pasted = list(_trials(landmarker, list(_covered(faces, cutouts))))
+    pasted = list(_trials(landmarker, _covered(faces * _PASTED_COPIES, cutouts)))
     slope, jaw_shift, shift = _platt(plain, pasted)
     settings = replace(landmarker.settings, slope=slope, shift=shift, jaw_shift=jaw_shift)
-    return _with_reliability(_with_sigma(settings, plain + pasted), plain + pasted)
+    trials = plain * _PASTED_COPIES + pasted
+    return _with_reliability(_with_sigma(settings, trials), trials)
 
 
 def with_visibility_of(
@@ -106,32 +110,42 @@ def has_real_cover(faces: Sequence[Example]) -> bool:
 
 
 def fit_scores(
-    landmarker: NeuralLandmarker, detector: Detector, scenes: Sequence[Scene]
+    landmarker: NeuralLandmarker,
+    detector: Detector,
+    verifier: Network,
+    scenes: Sequence[Scene],
 ) -> tuple[NeuralSettings, DetectorSettings]:
     """What makes a face of a candidate, on what the detector finds in the scenes."""
     rows = []
-    for index, frame, score, _ in lookalikes.candidates(detector, scenes):
+    for index, frame, score, began_on_face in lookalikes.candidates(detector, scenes):
         scene = scenes[index]
-        (settled,) = landmarker.settle(scene.photo, [Detection(frame, score, detector.name)], 0.002)
+        ((better, second),) = looks(verifier, scene.photo, [frame])
+        (settled,) = landmarker.settle(scene.photo, [Detection(better, score, "")], 0.002)
         seen = settled and settled[0]
         # Judged where it ends: a crop that began beside a face may have moved onto it.
         if seen and (is_face := lookalikes.verdict(seen.frame, scene)) is not None:
-            rows.append((seen.face, bounded_logit(score), score, is_face))
-    table = np.reshape(rows, (-1, 4))
-    features, scores, truth = table[:, :2], table[:, 2], table[:, 3] == 1
+            logits = seen.face, bounded_logit(score), bounded_logit(second)
+            rows.append((*logits, score, is_face, began_on_face))
+    table = np.reshape(rows, (-1, 6))
+    features, scores, (truth, began) = table[:, :3], table[:, 3], table.T[4:] == 1
     if min(truth.sum(), (~truth).sum()) < _LEAST_TRIALS:
         return landmarker.settings, detector.settings
-    curve = LogisticRegression(class_weight={False: _FALSE_FACE_COST, True: 1}).fit(features, truth)
-    (face_weight, evidence_weight), shift = curve.coef_[0].tolist(), curve.intercept_.item()
+    curve = LogisticRegression().fit(features, truth)
+    (face_weight, *weights), shift = curve.coef_[0].tolist(), curve.intercept_.item()
     kept = curve.predict(features)
+    # One that only ended on a face is not needed: that face has a candidate of its own.
+    needed = kept & truth & began
+    verified = features[needed, 1:] @ weights / sum(weights)
     order = np.argsort(-scores)
     false = np.cumsum(~(kept | truth)[order]) / np.arange(1, len(order) + 1)
     return (
         replace(landmarker.settings, face_weight=face_weight, score_shift=shift),
         replace(
             detector.settings,
-            evidence_weight=evidence_weight,
-            candidate_score=float(np.quantile(scores[kept & truth], _LOST_CANDIDATES)),
+            evidence_weight=sum(weights),
+            verifier_share=weights[1] / sum(weights),
+            candidate_score=float(np.quantile(scores[needed], _LOST_CANDIDATES)),
+            verified_score=bounded_score(float(np.quantile(verified, _LOST_CANDIDATES))),
             sure_score=float(scores[order][false <= _UNSURE].min(initial=0.95)),
         ),
     )
@@ -156,7 +170,7 @@ def _covered(faces: Sequence[Example], cutouts: Sequence[Sprite]) -> Iterator[Ex
         yield replace(face, photo=Photo.open(pixels), hidden=np.where(covered, 1.0, own))
 
 
-def _trials(landmarker: NeuralLandmarker, faces: Sequence[Example]) -> Iterator[Trial]:
+def _trials(landmarker: NeuralLandmarker, faces: Iterable[Example]) -> Iterator[Trial]:
     """From a frame that is off as a detector's is."""
     random = Random(0)
     for face in faces:
@@ -198,12 +212,17 @@ def _with_sigma(settings: NeuralSettings, trials: Sequence[Trial]) -> NeuralSett
 
 
 def _with_reliability(settings: NeuralSettings, trials: Sequence[Trial]) -> NeuralSettings:
+    """A face counts by its folder's weight, as in training."""
     good = [
-        seen.expected_nme(settings.sigma(seen, settings.covered(seen.hidden)))
+        (seen.expected_nme(settings.sigma(seen, settings.covered(seen.hidden))), face.share)
         for face, seen in trials
         if _nme(face, seen) < _GOOD_NME
     ]
-    return replace(settings, most_nme=float(np.quantile(good, 1 - _FALSE_ALARMS)) if good else 0)
+    if not good:
+        return replace(settings, most_nme=0)
+    expected, shares = np.transpose(good)
+    most = np.quantile(expected, 1 - _FALSE_ALARMS, weights=shares, method="inverted_cdf")
+    return replace(settings, most_nme=float(most))
 
 
 def _nme(face: Example, seen: Prediction) -> float:

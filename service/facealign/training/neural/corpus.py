@@ -20,7 +20,7 @@ from facealign.training.neural.conventions import Convention
 from facealign.training.neural.examples import Example, Scene, backgrounds, is_near, is_touching
 from facealign.training.neural.labelling import ModelLabels, Skill
 from facealign.training.neural.occlusion import Occluder
-from facealign.training.neural.render import Pool, Renderer, dark_share, pool_of
+from facealign.training.neural.render import Pool, Renderer, dark_share
 from facealign.training.neural.shapes import with_yaws
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.sprites import draw_sprites
@@ -47,6 +47,8 @@ class Lessons:
     scenes: Sequence[Scene]
     skill: Skill | None = None
     """That of the network which added labels, if one did."""
+    unplaceable: Sequence[Example] = ()
+    """The unlabelled photos' faces that it could not place."""
 
     @property
     def boxed(self) -> list[Example]:
@@ -72,16 +74,18 @@ class Lessons:
 
     @cached_property
     def unplaced(self) -> Pool[Example]:
-        """The scenes' faces, the hardest and smallest too, to teach only that they are faces."""
-        faces = []
-        for scene in self.scenes:
-            for frame, exact in zip(scene.frames, scene.exact, strict=True):
-                if frame.size >= _LEAST_UNPLACED_SIZE:
-                    face = Example(scene.photo, frame)
-                    hardness = 1 if exact else _UNPLACEABLE_SHARE
-                    share = min(frame.size / _FULL_UNPLACED_SIZE, 1) ** 2 * dark_share(face)
-                    faces.append(replace(face, share=share * hardness))
-        return pool_of(faces)
+        """Faces, the hardest and smallest too, to teach only that they are faces."""
+        faces = [replace(face, share=_UNPLACEABLE_SHARE) for face in self.unplaceable] + [
+            Example(scene.photo, frame, 1 if exact else _UNPLACEABLE_SHARE)
+            for scene in self.scenes
+            for frame, exact in zip(scene.frames, scene.exact, strict=True)
+            if frame.size >= _LEAST_UNPLACED_SIZE
+        ]
+        shares = (
+            face.share * min(face.frame.size / _FULL_UNPLACED_SIZE, 1) ** 2 * dark_share(face)
+            for face in faces
+        )
+        return Pool(faces, shares)
 
 
 class Labeller(NamedTuple):
@@ -138,6 +142,7 @@ class Corpus:
         if unlabelled := self._unlabelled:
             answers = self._labels(labeller, "unlabelled", unlabelled, _UNLABELLED_ZOOMS)
             found += labelling.taught(unlabelled, answers, labeller.skill, boxed=False)
+        unplaceable = [face for face, placed in zip(unlabelled, found, strict=True) if not placed]
         if boxed := labelled.boxed:
             answers = self._labels(labeller, "scenes", boxed)
             placed = labelling.taught(boxed, answers, labeller.skill, boxed=True)
@@ -149,7 +154,7 @@ class Corpus:
                 faces = labelling.corrected(faces, answers)
         faces = with_yaws([*faces, *(face for face in found if face and face.share)])
         faces = [_favouring_rare(conventions.under_moustache(face)) for face in faces]
-        return Lessons(faces, labelled.held_out, scenes, labeller.skill)
+        return Lessons(faces, labelled.held_out, scenes, labeller.skill, unplaceable)
 
     def error(self, held_out: Sequence[Example], labeller: Labeller) -> float:
         """The median of the faces' mean errors, in sides of the frame."""

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from facealign.arrays import Pixels
 from facealign.detection.grid import NOMINAL, STRIDES
-from facealign.detection.neural import log_light
+from facealign.detection.light import log_light
 from facealign.shape.frame import FaceFrame
 from facealign.training.neural import heaps
 from facealign.training.neural.camera import photograph
@@ -31,11 +31,11 @@ from facealign.training.neural.render import (
 )
 from facealign.training.neural.window import Window
 
-SMALLEST, LARGEST = 11, 250
+SMALLEST, LARGEST = 9, 250
 """The faces that it learns, in pixels."""
 _SIDE = BACKDROP_SIDE
 # The face sizes that each grid answers for. Neighbours overlap.
-_SIZES = ((9, 34), (28, 76), (62, 400))
+_SIZES = ((7, 34), (28, 76), (62, 400))
 # A mosaic's pieces have sides up to one of these, by these weights.
 _PIECES = {256: 2.5, 200: 2.5, 130: 3.5, 84: 1.5}
 # This share of the single faces are of the least size, which is hardest with no crowd around.
@@ -43,6 +43,8 @@ _TINY_SHARE = 0.3
 # The shares of the scenes' pieces that show a face, a lookalike and a drawn heap.
 _FACE_SHARE, _LOOKALIKE_SHARE, _HEAP_SHARE = 0.6, 0.25, 0.06
 _MOST_FACES = 32
+# A smaller face weighs more: it fills fewer cells and looks less sure, yet the search promises it.
+_FULL_SIZE = 22
 _NO_POINTS = np.zeros(0, complex)
 
 Face = tuple[complex, complex, bool]
@@ -138,7 +140,7 @@ class DetectorTask:
             staging.outline, least = random.choice(HEAD_MASKS), shorter / 9
         size = log_uniform(random, max(SMALLEST - 1, least), max(SMALLEST, 3.5 * least))
         if random.random() < _TINY_SHARE:
-            size = log_uniform(random, SMALLEST - 1, 1.4 * SMALLEST)
+            size = log_uniform(random, SMALLEST - 1, 1.6 * SMALLEST)
         step = cmath.rect(
             1 / size, _roll(random, 0.42) - example.frame.roll * (-1) ** staging.mirrored
         )
@@ -224,8 +226,7 @@ def _level_losses(grid: Tensor, batch: Batch, stride: int, sizes: tuple[int, int
         counted = positive | ((reach > 1.5) & known)
     logit, target = predicted[..., 0], positive.float()
     entropy = functional.binary_cross_entropy_with_logits(logit, target, reduction="none")
-    # The smallest faces fill fewer cells and look less sure, yet the search promises them.
-    weight = torch.where(positive, (2 * SMALLEST / size).clamp(1, 2), counted)
+    weight = torch.where(positive, (_FULL_SIZE / size).square().clamp(1, 5), counted)
     score = entropy * (logit.sigmoid() - target).abs() * weight
     shift = (predicted[..., 1:3] * stride + cells - face[..., :2]).abs().sum(2) / size
     zoom = (predicted[..., 3] - (size / (NOMINAL * stride)).log()).abs()

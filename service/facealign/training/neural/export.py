@@ -24,13 +24,15 @@ from facealign.training.neural.networks import (
     YAW_UNIT,
     DetectorNetwork,
     LandmarkNetwork,
+    Served,
+    VerifierNetwork,
 )
 
 
 class _Body(nn.Module):
     """Channels last at both ends, as int8 kernels have them, so no transposition is left."""
 
-    def __init__(self, network: LandmarkNetwork | DetectorNetwork) -> None:
+    def __init__(self, network: Served) -> None:
         super().__init__()
         self.network = network
         # The stem reads four pixels of a row as twelve channels, which is three times as fast.
@@ -99,6 +101,12 @@ def export_detector(network: DetectorNetwork, samples: Sequence[Pixels], path: P
     _export(_Body(network), _DetectorHead(network), outputs, [0, 1, 2], samples, path)
 
 
+def export_verifier(network: VerifierNetwork, samples: Sequence[Pixels], path: Path) -> None:
+    network = copy.deepcopy(network).cpu().eval()
+    head = nn.Sequential(nn.Flatten(), network.head)
+    _export(_Body(network), head, ["answers"], [0], samples, path)
+
+
 def _export(
     body: nn.Module,
     head: nn.Module,
@@ -107,7 +115,8 @@ def _export(
     samples: Sequence[Pixels],
     path: Path,
 ) -> None:
-    example = torch.zeros(2, SIDE, SIDE // 4, 12)
+    side = samples[0].shape[1]
+    example = torch.zeros(2, side, side // 4, 12)
     levels = body(example)
     names = [f"level_{i}" for i in range(len(levels))]
     first = _in_int8(_traced(body, [example], ["pixels"], names, free_axes), samples)

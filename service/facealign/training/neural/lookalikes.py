@@ -14,7 +14,7 @@ from facealign.photos.photo import Photo
 from facealign.shape.frame import FaceFrame
 from facealign.training.neural.examples import Scene, centre, is_near
 
-LEAST_SCORE = 0.12
+_LEAST_SCORE = 0.08
 # The zoom and roll of the views of each scene that are scanned.
 _VIEWS = ((0.5, 0.0), (1.0, 0.0), (0.33, 0.5), (0.7, math.pi / 2), (0.6, math.pi))
 
@@ -55,7 +55,7 @@ def _detections(detector: Detector, photo: Photo) -> Iterator[tuple[FaceFrame, f
         to_photo = whole.crop_to_photo(side, 1.0)
         origin, step = complex(*to_photo[:, 2]), complex(*to_photo[:, 0])
         view = Photo.open(cut(photo, to_photo, side, side))
-        for frame, score, *_ in scan(view, detector, 1, LEAST_SCORE):
+        for frame, score, *_ in scan(view, detector, 1, _LEAST_SCORE):
             place = origin + step * centre(frame)
             size, turn = frame.size * abs(step), frame.roll + cmath.phase(step)
             yield FaceFrame(place.real, place.imag, size, turn), score

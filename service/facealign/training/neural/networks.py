@@ -1,15 +1,17 @@
-"""The two networks that are served. Both take RGB from -128 to 127.
+"""The networks that are served. All take RGB from -128 to 127.
 
 They use plain 3×3 convolutions: depthwise ones are slow to train on a CPU and gain nothing from
 int8. Channel counts are multiples of 16, the widest block of ONNX Runtime's CPU kernels.
 """
 
+import copy
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from facealign.detection import verifier
 from facealign.shape import scheme
 
 SIDE = 128
@@ -154,3 +156,27 @@ class DetectorNetwork(nn.Module):
                 head(level.permute(0, 2, 3, 1).float())
                 for head, level in zip(self.heads, levels, strict=True)
             ]
+
+
+class VerifierNetwork(nn.Module):
+    """A copy of a detector's way down, over one crop. It gives what `detection.verifier` reads."""
+
+    def __init__(self, detector: DetectorNetwork) -> None:
+        super().__init__()
+        stages = copy.deepcopy([detector.to_8, detector.to_16, detector.to_32])
+        cells = verifier.SIDE // 32
+        self.body = nn.Sequential(*stages, conv(80, 128, cells, cells))
+        self.head = nn.Linear(128, 6)
+
+    def features(self, crops: Tensor) -> tuple[Tensor]:
+        """The part that runs in int8."""
+        return (self.body(crops),)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        (whole,) = self.features(crops)
+        with torch.autocast(crops.device.type, enabled=False):
+            answers: Tensor = self.head(whole.flatten(1).float())
+        return answers
+
+
+Served = LandmarkNetwork | DetectorNetwork | VerifierNetwork

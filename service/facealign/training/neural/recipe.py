@@ -17,6 +17,7 @@ from torch import nn
 
 from facealign.arrays import Floats, Pixels
 from facealign.detection import neural as detection
+from facealign.detection import verifier
 from facealign.detection.base import DetectorSettings
 from facealign.errors import BadParameter
 from facealign.landmarkers import neural as landmarks
@@ -29,17 +30,19 @@ from facealign.training.neural.corpus import Corpus, Labeller, Lessons, kept
 from facealign.training.neural.detector_task import DetectorTask
 from facealign.training.neural.device import DEVICE
 from facealign.training.neural.examples import Example, Scene, is_near
-from facealign.training.neural.export import export_detector, export_landmarks
+from facealign.training.neural.export import export_detector, export_landmarks, export_verifier
 from facealign.training.neural.labelling import Skill
 from facealign.training.neural.landmark_task import LandmarkTask
 from facealign.training.neural.loop import Schedule, Task, fit
-from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork
+from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork, VerifierNetwork
 from facealign.training.neural.rounding import rounded
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.teacher import LEAST_FLAGGED_FACES, Teacher
+from facealign.training.neural.verifier_task import VerifierTask
 from facealign.training.neural.weights import (
     DETECTOR_WEIGHTS,
     LANDMARK_WEIGHTS,
+    VERIFIER_WEIGHTS,
     blended,
     load_weights,
     save_weights,
@@ -50,13 +53,16 @@ from facealign.training.release import Trained
 _FIRST_LABELS, _SECOND_LABELS, _PAIRS = 0.14, 0.5, 0.85
 # The shares of the detector's time after which its mistakes are sought.
 _LOOKALIKES = 0.15, 0.45, 0.7
-_LANDMARK_RATE, _DETECTOR_RATE, _TEACHER_RATE = 3e-3, 4e-3, 1.3e-3
-_LANDMARK_BATCH, _DETECTOR_BATCH, _TEACHER_BATCH = 52, 14, 9
+# The share of the detector's minutes that its verifier gets.
+_VERIFIER_TIME = 0.15
+_LANDMARK_RATE, _DETECTOR_RATE, _VERIFIER_RATE, _TEACHER_RATE = 3e-3, 4e-3, 2e-3, 1.3e-3
+_LANDMARK_BATCH, _DETECTOR_BATCH, _VERIFIER_BATCH, _TEACHER_BATCH = 52, 14, 96, 9
 # With fewer faces or seconds than these, a model that is trained on gets a lower learning rate.
 _PLENTY_OF_FACES, _PLENTY_OF_SECONDS = 7000, 4 * 3600
 # With fewer faces or held-out ones, it keeps its shape model or its calibration.
 _FACES_FOR_SHAPES, _FACES_FOR_CALIBRATION = 3000, 200
-_LOOKALIKE_SHARE, _BAD_MISTAKE = 0.7, 0.25
+# A lookalike is drawn this many times its score as often as a plain background.
+_LOOKALIKE_SHARE, _BAD_MISTAKE = 6, 0.25
 _INT8_BATCHES = 8
 
 
@@ -80,7 +86,7 @@ class Recipe:
     ) -> None:
         self._sources, self._budget, self._checkpoints = sources, budget, checkpoints
         self._start, self._teacher = start, teacher
-        self._steps = {"detector": 0, "landmarks": 0}
+        self._steps = {"detector": 0, "verifier": 0, "landmarks": 0}
         torch.manual_seed(0)
         flagged = sum(face.covered is not None for f in sources.folders for face in f.fitted)
         if teacher and flagged < LEAST_FLAGGED_FACES:
@@ -118,7 +124,8 @@ class Recipe:
 
     def train_detector(self, folder: Path) -> None:
         if self._start and not self._budget.detector:
-            for name in (detection.NETWORK_FILE, DETECTOR_WEIGHTS):
+            networks = detection.NETWORK_FILE, verifier.NETWORK_FILE
+            for name in (*networks, DETECTOR_WEIGHTS, VERIFIER_WEIGHTS):
                 shutil.copy(self._start.folder / name, folder)
             return
         lessons, network = self._first_lessons, DetectorNetwork()
@@ -127,7 +134,7 @@ class Recipe:
         task = DetectorTask(
             renderer, lessons.scenes, lessons.scene_faces, lessons.unplaced, _DETECTOR_BATCH
         )
-        schedule = self._schedule(self._budget.detector, _DETECTOR_RATE)
+        schedule = self._schedule(self._budget.detector * (1 - _VERIFIER_TIME), _DETECTOR_RATE)
         for share in _LOOKALIKES:
             fit(network, task, schedule, checkpoint, share)
             export_detector(network, _samples(task), folder / detection.NETWORK_FILE)
@@ -138,6 +145,18 @@ class Recipe:
         samples = _samples(task)
         export_detector(rounded(network, samples), samples, folder / detection.NETWORK_FILE)
         save_weights(network, folder / DETECTOR_WEIGHTS)
+        self._train_verifier(VerifierNetwork(network), folder)
+
+    def _train_verifier(self, network: VerifierNetwork, folder: Path) -> None:
+        lessons, checkpoint = self._first_lessons, self._checkpoints / "verifier.pt"
+        self._begin(network, VERIFIER_WEIGHTS)
+        renderer = self._corpus.renderer(lessons, self._mistakes(folder, lessons))
+        task = VerifierTask(renderer, lessons.unplaced, _VERIFIER_BATCH)
+        schedule = self._schedule(self._budget.detector * _VERIFIER_TIME, _VERIFIER_RATE)
+        self._steps["verifier"] = fit(network, task, schedule, checkpoint)
+        samples = _samples(task)
+        export_verifier(rounded(network, samples), samples, folder / verifier.NETWORK_FILE)
+        save_weights(network, folder / VERIFIER_WEIGHTS)
 
     def train_landmarks(self, folder: Path) -> Lessons:
         """The detector must be in `folder`: this network learns to refuse its mistakes."""
@@ -145,10 +164,7 @@ class Recipe:
         if not self._start:
             half_trained = cache(lambda: self._fit(self._task(self._first_lessons), _SECOND_LABELS))
             lessons = self._lessons(Labeller("second", half_trained, Skill.PUPIL))
-        mistakes = [
-            Example(scene.photo, frame, _LOOKALIKE_SHARE * score / lookalikes.LEAST_SCORE)
-            for scene, frame, score in self._lookalikes(folder, lessons, 1)
-        ]
+        mistakes = self._mistakes(folder, lessons)
         self._fit(self._task(lessons, mistakes), _PAIRS)
         # Pairs of crops teach steadiness, but show half as many faces, so they come late.
         task = self._task(lessons, mistakes, views=2)
@@ -228,6 +244,13 @@ class Recipe:
             blend.load_state_dict(blended(start.state_dict(), network.state_dict(), share))
         return min(blends, key=error)
 
+    def _mistakes(self, folder: Path, lessons: Lessons) -> list[Example]:
+        """The finished detector's, for the networks after it to refuse."""
+        return [
+            Example(scene.photo, frame, _LOOKALIKE_SHARE * score)
+            for scene, frame, score in self._lookalikes(folder, lessons, 1)
+        ]
+
     def _lookalikes(
         self, folder: Path, lessons: Lessons, share: float
     ) -> list[tuple[Scene, FaceFrame, float]]:
@@ -274,9 +297,9 @@ class Recipe:
             return settings, detector.settings
         scenes = self._sources.whole_scenes(validation=True)
         scenes += calibration.covered_scenes(held_out, cutouts)
-        return calibration.fit_scores(
-            landmarks.NeuralLandmarker(network, settings), detector, scenes
-        )
+        landmarker = landmarks.NeuralLandmarker(network, settings)
+        second_look = Network(folder / verifier.NETWORK_FILE)
+        return calibration.fit_scores(landmarker, detector, second_look, scenes)
 
 
 def _samples(task: Task) -> list[Pixels]:

@@ -13,19 +13,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facealign.arrays import Pixels
-from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork
+from facealign.training.neural.networks import Served
 
 # Each way from zero, in ONNX Runtime's reduced range.
 _LEVELS = 64
 _DAMPING = 0.01
 
-Served = TypeVar("Served", LandmarkNetwork, DetectorNetwork)
+AnyServed = TypeVar("AnyServed", bound=Served)
 
 
 @torch.no_grad()
-def rounded(network: Served, samples: Sequence[Pixels]) -> Served:
+def rounded(network: AnyServed, samples: Sequence[Pixels]) -> AnyServed:
     """A copy with values that the quantiser keeps. `samples` are batches of typical pictures."""
-    network = copy.deepcopy(network).cpu().eval()
+    network = copy.deepcopy(network)
+    network.cpu().eval()
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
     moments = {layer: torch.zeros(2 * [layer.weight[0].numel()]) for layer in layers}
 

@@ -11,10 +11,11 @@ from facealign.errors import BadParameter
 from facealign.store.manifest import StoredModel
 
 LANDMARK_WEIGHTS, DETECTOR_WEIGHTS = "landmarks.weights.npz", "detector.weights.npz"
+VERIFIER_WEIGHTS = "verifier.weights.npz"
 
 
 def check_trainable(stored: StoredModel) -> None:
-    if not {LANDMARK_WEIGHTS, DETECTOR_WEIGHTS} <= stored.manifest.files.keys():
+    if not {LANDMARK_WEIGHTS, DETECTOR_WEIGHTS, VERIFIER_WEIGHTS} <= stored.manifest.files.keys():
         raise BadParameter(
             f"Model {stored.ref} keeps no trainable weights, so training cannot go on from it. "
             "Neural models of store format 2 keep them, as the bundled `default` does."

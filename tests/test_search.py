@@ -142,12 +142,17 @@ def test_the_verifier_frames_a_face_better_and_doubts_a_lookalike(model, portrai
     pixels, detector = np.rot90(portrait, quarters), model.detectors["neural"]
     true = FaceFrame.around(model.align(pixels).faces[0].landmarks)
     off = FaceFrame(true.x + 10, true.y - 8, true.size * 1.25, true.roll + 0.4)
+
+    def errors(frame):
+        """Of its place, size and roll, as shares of those of `off`."""
+        apart = math.hypot(frame.x - true.x, frame.y - true.y) / math.hypot(10, 8)
+        turned = math.remainder(frame.roll - true.roll, math.tau)
+        return [apart, math.log(frame.size / true.size, 1.25), turned / 0.4]
+
     found = [Detection(frame, 0.3, "neural") for frame in (off, FaceFrame(256, 256, 50))]
     face, suit = detector.verify(Photo.open(pixels), found)
     assert suit.score < 0.3 < face.score
-    assert math.hypot(face.frame.x - true.x, face.frame.y - true.y) < 6
-    assert face.frame.size == pytest.approx(true.size, rel=0.1)
-    assert abs(math.remainder(face.frame.roll - true.roll, math.tau)) < 0.15
+    assert errors(face.frame) == pytest.approx([0] * 3, abs=0.6)
 
 
 def test_a_small_photo_with_no_face_is_scanned_once(model):

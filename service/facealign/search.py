@@ -175,9 +175,7 @@ class _Search:
             return plain
         others = [each for each in candidates if each.score < sure or each.frame.size < size]
         verified = self._detector.verify(self._photo.as_decoded(), others)
-        kept = [each for each in verified if each.score >= self._settings.verified_score]
-        # A better frame may show that a candidate was only a part of another.
-        return plain + _apart(kept, (), [*plain, *self.unplaced])
+        return plain + [each for each in verified if each.score >= self._settings.verified_score]
 
     def _worth_decoding(self, candidates: list[Detection], least_score: float) -> list[Detection]:
         settings, held = self._settings, self._photo.decoded_scale
@@ -216,7 +214,7 @@ def _apart(
     candidates: list[Detection], faces: Sequence[Face], others: Sequence[Detection] = ()
 ) -> list[Detection]:
     """The candidates that are none of the faces, and none of the other detections."""
-    if not (candidates and (faces or others)):
+    if not (candidates and faces):
         return candidates
     frames = [FaceFrame.of_box(face.box) for face in faces] + [each.frame for each in others]
     x, y, size = np.array([(frame.x, frame.y, frame.size) for frame in frames]).T

@@ -10,7 +10,7 @@ AT_LEAST = {
     "wflw": {"found": 97},
     "occluded": {"recall": 92},
     "scenes": {"recall": 90.4, "dark": 70},
-    "reliable": {"over_10": 56},
+    "reliable": {"over_10": 58},
     "ar/neutral": {"right": 96},
     "ar/sunglasses": {"right": 99},
     "ar/scarf": {"right": 98},

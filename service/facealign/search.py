@@ -128,16 +128,23 @@ class _Search:
         candidates = [c for c in candidates if c.frame.size >= faint or c.score >= likely]
         candidates = self._worth_placing(candidates if quarters else self._new(candidates))
         candidates = self._verified(candidates, scale)
-        if photo.decoded_scale < 1:
-            candidates = self._worth_decoding(candidates, least)
-        before = len(self.faces)
-        for candidate, face in zip(
-            candidates, self._confirm(photo, candidates, least), strict=True
-        ):
-            kept = self._keep(face, least)
-            if not quarters and (kept is None or _may_be_toppled(kept)):
-                self._keep(next(self._second_tries(candidate, least), None), least)
+        before, sure = len(self.faces), self._settings.sure_score
+        self._place([each for each in candidates if each.score >= sure], least, quarters)
+        # Many of the rest are only badly framed echoes of those.
+        unsure = [each for each in candidates if each.score < sure]
+        self._place(_apart(unsure, self.faces[before:]), least, quarters)
         return len(self.faces) > before
+
+    def _place(self, candidates: list[Detection], least_score: float, quarters: int) -> None:
+        if not candidates:
+            return
+        if self._photo.decoded_scale < 1:
+            candidates = self._worth_decoding(candidates, least_score)
+        faces = self._confirm(self._photo, candidates, least_score)
+        for candidate, face in zip(candidates, faces, strict=True):
+            kept = self._keep(face, least_score)
+            if not quarters and (kept is None or _may_be_toppled(kept)):
+                self._keep(next(self._second_tries(candidate, least_score), None), least_score)
 
     def _keep(self, face: Face | None, least_score: float) -> Face | None:
         if face is None or face.score < least_score or _is_imagined(face):

@@ -177,10 +177,12 @@ class _Search:
     def _verified(self, candidates: list[Detection], scale: float) -> list[Detection]:
         """Without the lookalikes. A sure and large face is framed well enough as it is."""
         sure, size = self._settings.sure_score, _WELL_FRAMED_SIZE / scale
-        plain = [each for each in candidates if each.score >= sure and each.frame.size >= size]
-        if len(plain) == len(candidates):
+        plain: list[Detection] = []
+        others: list[Detection] = []
+        for each in candidates:
+            (plain if each.score >= sure and each.frame.size >= size else others).append(each)
+        if not others:
             return plain
-        others = [each for each in candidates if each.score < sure or each.frame.size < size]
         verified = self._detector.verify(self._photo.as_decoded(), others)
         return plain + [each for each in verified if each.score >= self._settings.verified_score]
 

@@ -9,10 +9,10 @@ import numpy as np
 from facealign.arrays import Pixels
 from facealign.detection.base import Detection, DetectorSettings, Vote
 from facealign.detection.grid import STRIDES, read_votes
-from facealign.detection.light import log_light
 from facealign.detection.tiles import tiles
 from facealign.detection.verifier import looks
 from facealign.detection.votes import bounded_logit, bounded_score
+from facealign.photos.light import log_light
 from facealign.photos.photo import Photo
 from facealign.runtime import Network
 

@@ -8,9 +8,9 @@ import cmath
 import math
 from collections.abc import Iterator, Sequence
 
-from facealign.detection.light import log_light
 from facealign.interruption import checkpoint
 from facealign.photos.crop import cut_all
+from facealign.photos.light import log_light
 from facealign.photos.photo import Photo
 from facealign.runtime import Network
 from facealign.shape.frame import FaceFrame

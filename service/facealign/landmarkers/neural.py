@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from facealign.arrays import Floats, Pixels, Singles
+from facealign.arrays import Floats, Singles
 from facealign.detection.base import Detection
 from facealign.fitting.base import Aligner, Responses
 from facealign.interruption import checkpoint
 from facealign.landmarkers.base import Confidence, Placement
 from facealign.landmarkers.prediction import Prediction
 from facealign.photos.crop import cut_all
+from facealign.photos.light import standardised
 from facealign.photos.photo import Photo
 from facealign.runtime import Network
 from facealign.shape import scheme
@@ -21,8 +21,6 @@ from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import Ellipses, as_points, as_xy
 
 NETWORK_FILE = "landmarks.onnx"
-CONTRAST = 56
-"""About the deviation of a standardised crop's levels."""
 
 _CROPS_AT_ONCE = 4  # Larger batches fall out of the cache, and are slower.
 _MOST_PASSES = 5
@@ -195,11 +193,3 @@ def _in_photo(
     return Prediction.of(
         frame, peaks @ steps[:2] + steps[2], covariances, hidden, face.item(), *turns
     )
-
-
-def standardised(crop: Pixels, out: Pixels | None = None) -> Pixels:
-    """With a set brightness and contrast in its middle, so that int8 serves a dark face too."""
-    edge = len(crop) // 4
-    mean, deviation = (v.item() for v in cv2.meanStdDev(crop[edge:-edge:2, edge:-edge, 1]))
-    gain = CONTRAST / (deviation + 0.15 * mean + 4)
-    return np.asarray(cv2.addWeighted(crop, gain, crop, 0, 120 - gain * mean, out))

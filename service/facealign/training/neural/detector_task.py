@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from facealign.arrays import Pixels
 from facealign.detection.grid import NOMINAL, STRIDES
-from facealign.detection.light import log_light
+from facealign.photos.light import log_light
 from facealign.shape.frame import FaceFrame
 from facealign.training.neural import heaps
 from facealign.training.neural.camera import photograph

@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from facealign.arrays import Floats
-from facealign.landmarkers.neural import standardised
 from facealign.photos.crop import cut
+from facealign.photos.light import standardised
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame, transform
 from facealign.shape.plane import as_points

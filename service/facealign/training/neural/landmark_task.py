@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facealign.arrays import Pixels
-from facealign.landmarkers.neural import standardised
+from facealign.photos.light import standardised
 from facealign.shape import scheme
 from facealign.shape.plane import as_xy
 from facealign.training.neural.camera import photograph

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facealign.errors import BadParameter
-from facealign.landmarkers.neural import CONTRAST
+from facealign.photos.light import CONTRAST
 from facealign.training.neural.networks import PeakHead, Peaks, Residual, conv
 
 LEAST_FLAGGED_FACES = 50

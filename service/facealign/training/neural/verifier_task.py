@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facealign.arrays import Pixels
-from facealign.detection.light import log_light
 from facealign.detection.verifier import MARGIN, SIDE
+from facealign.photos.light import log_light
 from facealign.training.neural.camera import photograph
 from facealign.training.neural.detector_task import SMALLEST
 from facealign.training.neural.device import predict

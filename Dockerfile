@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY model_store model_store
@@ -6,9 +6,9 @@ COPY service service
 # The image is read-only and could not cache bytecode, so what pip compiles is kept.
 RUN python -m venv /opt/facealign \
     && /opt/facealign/bin/pip install --no-cache-dir . \
-    && /opt/facealign/bin/pip uninstall --yes pip setuptools
+    && /opt/facealign/bin/pip uninstall --yes pip
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 COPY --from=build /opt/facealign /opt/facealign
 RUN install -d -o 10001 -g 10001 -m 0700 /scratch
 ENV PATH=/opt/facealign/bin:$PATH TMPDIR=/scratch

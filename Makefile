@@ -1,6 +1,6 @@
-# Needs only Python 3.11 or later and make. Each target sets up what it uses in $(VENV).
-PYTHON ?= $(shell for p in python3.11 python3 python; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+# Needs only Python 3.14 and make. Each target sets up what it uses in $(VENV).
+# ONNX Runtime and orjson have no build for 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
@@ -30,7 +30,7 @@ clean:
 	rm -rf .venv .bench build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
-	$(or $(PYTHON),$(error Python 3.11 or later was not found; name it with PYTHON=)) -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.serving: pyproject.toml | $(BIN)/pip
 	$(PIP) install --editable .

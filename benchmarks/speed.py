@@ -25,6 +25,8 @@ PEERS = {
     "mediapipe": ["mediapipe==0.10.21"],
     "dlib": ["dlib-bin", "face-recognition-models", "numpy", "pillow"],
 }
+# The MediaPipe that the figures are of has no build for a later Python.
+PEERS_PYTHON = os.environ.get("PEERS_PYTHON", "python3.12")
 # Who races on each set. Ratios are to the first.
 PAIR = "default", "mediapipe"
 RACES = {
@@ -64,7 +66,7 @@ def environment(peer: str) -> Path:
     """A peer's own Python, so that it never becomes a dependency of ours."""
     python, done = WORK / peer / "bin/python", WORK / peer / "installed"
     if not done.exists():
-        subprocess.run([sys.executable, "-m", "venv", WORK / peer], check=True)
+        subprocess.run([PEERS_PYTHON, "-m", "venv", WORK / peer], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[peer]], check=True)
         done.touch()
     return python

@@ -56,7 +56,7 @@ class Head:
         cv2.copyTo(head, mask, frame)
         return self.points + shift
 
-    def blinking(self) -> "Head":
+    def blinking(self) -> Head:
         """With each eye painted over in the skin's colour, and a line for the lashes."""
         shut = Head.__new__(Head)
         shut.pixels, shut.points, shut.mask = self.pixels.copy(), self.points, self.mask

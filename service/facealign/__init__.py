@@ -1,7 +1,5 @@
 """68 face landmarks with per-point visibility, even behind a mask, sunglasses or a hand."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING

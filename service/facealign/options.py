@@ -55,5 +55,5 @@ class Options:
 def as_boxes(boxes: Iterable[Sequence[float]]) -> tuple[Box, ...]:
     try:
         return tuple([Box(*map(float, box)) for box in boxes])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BadParameter("`boxes` takes a list of (x, y, width, height).") from None

@@ -193,7 +193,7 @@ class Alignment:
         try:
             photo = self._photo(None, False)
             return encode(overlay(photo, self.faces, _NOTEBOOK_SIDE), "jpeg")
-        except (FacealignError, OSError):
+        except FacealignError, OSError:
             return None
 
     def __repr__(self) -> str:

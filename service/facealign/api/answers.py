@@ -30,7 +30,7 @@ class Body(NamedTuple):
     media_type: str = JSON
     headers: Mapping[str, str] | None = None
 
-    def hold(self, scratch: Scratch) -> "HeldBody":
+    def hold(self, scratch: Scratch) -> HeldBody:
         """Make it, in the job's thread. It waits in the scratch space, which is counted."""
         spool = Spool(scratch)
         for piece in self.pieces:
@@ -77,7 +77,7 @@ def answer_with(body: HeldBody, client: Client) -> Response:
 
 
 async def answer_as_made(
-    chunks: AsyncGenerator[bytes, None], scratch: Scratch, client: Client
+    chunks: AsyncGenerator[bytes], scratch: Scratch, client: Client
 ) -> Response:
     """JSON with no limit of size. Past a point, more is made only as the client reads."""
     start = HeldBody(Spool(scratch))
@@ -96,9 +96,7 @@ async def answer_as_made(
 class _Streamed(Response):
     """Each send waits until the server has room, so an unread answer stays out of memory."""
 
-    def __init__(
-        self, start: HeldBody, rest: AsyncGenerator[bytes, None] | None, client: Client
-    ) -> None:
+    def __init__(self, start: HeldBody, rest: AsyncGenerator[bytes] | None, client: Client) -> None:
         self.status_code, self.media_type, self.background = 200, start.media_type, None
         self.init_headers(start.headers)
         self._start, self._rest, self._client = start, rest, client

@@ -15,7 +15,7 @@ class Client:
         self._connection = connection
         self._left: asyncio.Future[None] | None = None
 
-    def watch(self) -> "asyncio.Future[None]":
+    def watch(self) -> asyncio.Future[None]:
         """Done once the client has left or has its answer. The body must have been received."""
         if self._left is None:
             if isinstance(self._connection, Request):

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
@@ -18,8 +17,6 @@ from facealign.options import Options
 from facealign.photos.photo import Photo
 from facealign.pipeline import Model
 from facealign.result import Alignment
-
-T = TypeVar("T")
 
 PHOTO = Intake("image", "max_upload_bytes")
 
@@ -38,7 +35,7 @@ class Job:
     options: Options
     extra_memory: Callable[[Photo], int] = lambda _: 0
 
-    async def run(self, upload: Upload, answer: Callable[[Photo, Alignment], T]) -> T:
+    async def run[T](self, upload: Upload, answer: Callable[[Photo, Alignment], T]) -> T:
         """`answer` runs in the model's thread, on the terms of `Work.on_photo`."""
 
         def align(photo: Photo) -> tuple[int, T]:

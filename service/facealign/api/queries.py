@@ -53,12 +53,12 @@ class ModelQuery(BaseModel):
 
     @classmethod
     @lru_cache(64)
-    def _parse_usual(cls, text: bytes, max_boxes: int) -> "ModelQuery":
+    def _parse_usual(cls, text: bytes, max_boxes: int) -> ModelQuery:
         """Most clients send the same few parameters every time."""
         return cls._parse(text, max_boxes)
 
     @classmethod
-    def _parse(cls, text: bytes, max_boxes: int) -> "ModelQuery":
+    def _parse(cls, text: bytes, max_boxes: int) -> ModelQuery:
         values: dict[str, str | list[str]] = {}
         repeated: dict[str, list[str]] = {"box": [], "skip": []}
         for name, value in parse_qsl(text.decode("latin-1"), True):

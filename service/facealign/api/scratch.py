@@ -159,7 +159,7 @@ class _UploadReader(io.RawIOBase):
         self._position = position
         return position
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: WriteableBuffer) -> int:
         upload, target = self._upload, memoryview(buffer)
         size = min(len(target), upload.size - self._position)
         if size <= 0:

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 # The kernel would otherwise hold megabytes for each client that does not read.
 _UNSENT_BYTES = 128 << 10
+# Linux's number. The portable builds of Python, which uv installs, lack the name.
+_TCP_NOTSENT_LOWAT = 25
 
 
 def serve(settings: Settings, host: str, port: int) -> int:
@@ -42,4 +44,4 @@ def _set_inherited_options(listener: socket.socket, settings: Settings) -> None:
     if sys.platform == "linux":  # Frees the answer of a client that has stopped reading.
         milliseconds = settings.idle_timeout_seconds * 1000
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+        listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)

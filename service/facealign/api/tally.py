@@ -20,7 +20,7 @@ class Tally:
     and a cleaned folder loses its counts. This block is whole from the start, and has no name.
     """
 
-    def __init__(self, block: "bytearray | ctypes.Array[ctypes.c_ubyte] | None" = None) -> None:
+    def __init__(self, block: bytearray | ctypes.Array[ctypes.c_ubyte] | None = None) -> None:
         self._block = bytearray(_SIZE) if block is None else block
         memory = memoryview(self._block).cast("B")
         self._numbers = memory[: 8 * _MOST_NUMBERS].cast("d")

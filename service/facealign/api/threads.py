@@ -4,9 +4,8 @@ import asyncio
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _Inbox = SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]]
 
 
@@ -20,7 +19,7 @@ class Threads:
     def __init__(self) -> None:
         self._idle: list[_Inbox] = []
 
-    def run(self, job: Callable[[], T]) -> "asyncio.Future[T]":
+    def run[T](self, job: Callable[[], T]) -> asyncio.Future[T]:
         future = asyncio.get_running_loop().create_future()
         (self._idle.pop() if self._idle else self._start()).put((job, future))
         return future
@@ -34,7 +33,7 @@ class Threads:
         while True:
             self._do(inbox, *inbox.get())
 
-    def _do(self, inbox: _Inbox, job: Callable[[], T], future: "asyncio.Future[T]") -> None:
+    def _do[T](self, inbox: _Inbox, job: Callable[[], T], future: asyncio.Future[T]) -> None:
         call = future.get_loop().call_soon_threadsafe
         try:
             result = job()
@@ -45,8 +44,8 @@ class Threads:
         else:
             call(self._settle, inbox, future, future.set_result, result)
 
-    def _settle(
-        self, inbox: _Inbox, future: "asyncio.Future[T]", setter: Callable[[Any], None], value: Any
+    def _settle[T](
+        self, inbox: _Inbox, future: asyncio.Future[T], setter: Callable[[Any], None], value: Any
     ) -> None:
         self._idle.append(inbox)
         if not future.cancelled():

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar
 
 from starlette.requests import HTTPConnection
 
@@ -21,8 +20,6 @@ from facealign.api.service import service_of
 from facealign.api.trace import trace_of
 from facealign.interruption import supervised
 from facealign.photos.photo import Photo
-
-T = TypeVar("T")
 
 # A photo that needs no more than this may start in the quick lane.
 _SMALL_PHOTO_MEMORY = 32_000_000
@@ -56,7 +53,7 @@ class Work:
         self.client = Client(connection)
         self._spent = 0.0
 
-    async def on_photo(
+    async def on_photo[T](
         self,
         size: int,
         read: Callable[[], bytes],
@@ -89,7 +86,7 @@ class Work:
                 except _NeedsMemory:
                     continue
 
-    async def evaluation(self, job: Callable[[], T]) -> T:
+    async def evaluation[T](self, job: Callable[[], T]) -> T:
         """Run a job over many photos. It opens each within `memory_for`."""
         self.client.watch()
         with self._pool.evaluation_places:
@@ -120,7 +117,7 @@ class Work:
                 "Send fewer photos at a time."
             )
 
-    async def _quick(self, job: Callable[[], T], handicap: float) -> T:
+    async def _quick[T](self, job: Callable[[], T], handicap: float) -> T:
         pool, timer = self._pool, None
         gate, taken = pool.quick_lane, 1
 
@@ -146,7 +143,7 @@ class Work:
             gate.leave(taken)
             pool.in_the_way.discard(self)
 
-    async def _slow(self, job: Callable[[], T], memory: int) -> T:
+    async def _slow[T](self, job: Callable[[], T], memory: int) -> T:
         self.client.watch()
         taken = await self._take_memory(memory)
         try:
@@ -170,7 +167,7 @@ class Work:
         finally:
             self.trace.add("queue", time.perf_counter() - started)
 
-    def _supervise(self, job: Callable[[], T], *, many: bool = False) -> T:
+    def _supervise[T](self, job: Callable[[], T], *, many: bool = False) -> T:
         """Limits count the thread's CPU time, so that other requests cannot use them up."""
         started, cpu_started = time.perf_counter(), time.thread_time()
 

@@ -1,7 +1,5 @@
 """`facealign align`: photos in, one line of JSON each, and their overlays and crops."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

@@ -1,7 +1,5 @@
 """`facealign check`: photos in, one verdict each."""
 
-from __future__ import annotations
-
 import argparse
 from functools import partial
 from typing import TYPE_CHECKING

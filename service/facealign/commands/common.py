@@ -1,12 +1,10 @@
 """Flags that several commands share, and the objects that they stand for."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import facealign
 from facealign.errors import BadParameter
@@ -16,7 +14,7 @@ if TYPE_CHECKING:
     from facealign.options import Options
     from facealign.pipeline import Model
 
-Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
+type Subparsers = argparse._SubParsersAction[Any]
 
 # Spelled out because their types' modules import NumPy and OpenCV; a test keeps them in step.
 ALIGNERS = ("ransac", "sparse", "btsm")

@@ -1,7 +1,5 @@
 """`facealign evaluate`: score a model on labelled photos, compare two, or test its stability."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """`facealign models`: list, verify, add and promote."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys

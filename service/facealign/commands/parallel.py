@@ -6,19 +6,15 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from itertools import batched
+from typing import Any
 
 # Handing over a chunk costs about a tenth of a portrait. A few wait, so that no worker idles.
 _LARGEST_CHUNK, _CHUNKS_A_WORKER = 8, 4
 _work: Callable[[Any], Any]
 
 
-def ordered_map(
-    work: Callable[[T], R], items: Sequence[T], workers: int
-) -> Generator[R, None, None]:
+def ordered_map[T, R](work: Callable[[T], R], items: Sequence[T], workers: int) -> Generator[R]:
     """Processes, as much of a photo's time is Python's. Close it to stop them."""
     workers = min(workers, len(items) // 2)
     if workers < 2:
@@ -36,8 +32,8 @@ def ordered_map(
     waiting: deque[Future[list[R]]] = deque()
     pool = ProcessPoolExecutor(workers, context, _start, (work,))
     try:
-        for start in range(0, len(items), size):
-            waiting.append(pool.submit(_run, items[start : start + size]))
+        for chunk in batched(items, size, strict=False):
+            waiting.append(pool.submit(_run, chunk))
             if len(waiting) >= window:
                 yield from waiting.popleft().result()
         while waiting:

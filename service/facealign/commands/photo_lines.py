@@ -1,7 +1,5 @@
 """What `align` and `check` share: photos and folders in, one line of JSON for each photo out."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
@@ -13,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facealign.commands import common
 from facealign.commands.parallel import ordered_map
-from facealign.cores import usable_cores
 from facealign.errors import BadParameter, DamagedModel, FacealignError
 
 if TYPE_CHECKING:
@@ -87,7 +84,7 @@ def print_lines(
     job, sources = _Job(args, answer), list(_sources(args.images, is_output))
     status, bar, on_screen = 0, None, sys.stdout.isatty()
     with ExitStack() as stack:
-        results = ordered_map(job, sources, args.workers or usable_cores())
+        results = ordered_map(job, sources, args.workers or os.process_cpu_count() or 1)
         for source, done in zip(sources, stack.enter_context(closing(results)), strict=True):
             # Only once the workers have forked, as the bar starts a thread.
             if bar is None and len(sources) > 1 and sys.stderr.isatty():

@@ -1,7 +1,5 @@
 """`facealign track`: a video in, one line of JSON a frame."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys

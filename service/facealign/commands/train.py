@@ -1,7 +1,5 @@
 """`facealign train`: a new model version from labelled photos."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import math

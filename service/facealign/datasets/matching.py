@@ -37,7 +37,7 @@ def may_be_at(written: str, table_folder: str, file: File) -> bool:
     A set is often moved or sent flat, so one of the two paths need only end in the other.
     """
     ours, home = _folders(split_name(file.name)[0]), _folders(table_folder)
-    shared = sum(1 for _ in takewhile(bool, map(operator.eq, ours, home)))
+    shared = sum(1 for _ in takewhile(bool, map(operator.eq, ours, home, strict=False)))
     theirs = _folders(written)
     return all(a == b for a, b in zip(ours[shared:][::-1], theirs[::-1], strict=False))
 

@@ -7,6 +7,7 @@ of the face's size over the frame's, and the cosine and sine of the roll between
 import cmath
 import math
 from collections.abc import Iterator, Sequence
+from itertools import batched
 
 from facealign.interruption import checkpoint
 from facealign.photos.crop import cut_all
@@ -28,9 +29,8 @@ def looks(
     network: Network, photo: Photo, frames: Sequence[FaceFrame]
 ) -> Iterator[tuple[FaceFrame, float]]:
     """A better frame for each of the `frames`, and the probability that it holds a face."""
-    for first in range(0, len(frames), _CROPS_AT_ONCE):
+    for some in batched(frames, _CROPS_AT_ONCE, strict=False):
         checkpoint()
-        some = frames[first : first + _CROPS_AT_ONCE]
         crops = cut_all(photo, [frame.crop_to_photo(SIDE, MARGIN) for frame in some], SIDE)
         log_light(crops)
         (answers,) = network(crops)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Comparison:
     b: Report
 
     @classmethod
-    def of(cls, a: Report, b: Report) -> "Comparison":
+    def of(cls, a: Report, b: Report) -> Comparison:
         """A label that only one report could score is left out of both."""
         shared = {item.label for item in a.items} & {item.label for item in b.items}
         skipped = list(dict.fromkeys(a.skipped + b.skipped))
@@ -62,7 +62,7 @@ class Comparison:
         if len(paired) > 1:
             reach = _t_95(len(paired) - 1) * paired.std(ddof=1) / np.sqrt(len(paired))
             interval = [rounded(paired.mean() - reach), rounded(paired.mean() + reach)]
-        counts = {
+        counts: dict[str, SupportsInt] = {
             "count": len(differences),
             "found_by_both": (a.found & b.found).sum(),
             "found_only_by_a": (a.found & ~b.found).sum(),

@@ -59,7 +59,8 @@ def edge_errors(shape: Floats, truth: Floats) -> Floats:
     distances = np.hypot(a * sin_theta, b).min(0)
     # The paper gives no tangent to a contour's end, or where points coincide: those are corners.
     corner = (edges == 0).any(0) | (tangent == 0)
-    return np.where(corner, np.abs(offset), distances) * (100 / eye_distance(truth))
+    errors: Floats = np.where(corner, np.abs(offset), distances)
+    return errors * (100 / eye_distance(truth))
 
 
 def failed_share(nmes: Floats) -> float:

@@ -38,7 +38,8 @@ class Report:
         """(n,) Each item's NME; infinite for a missed face, NaN for a found one that has none."""
         among = self._point_sets[0]
         counts = np.where(among.any(1), among.sum(1), np.nan)
-        return np.where(self.found, self._errors[0].sum(1, where=among) / counts, np.inf)
+        nmes: Floats = np.where(self.found, self._errors[0].sum(1, where=among) / counts, np.inf)
+        return nmes
 
     @property
     def _curve_nmes(self) -> Floats:

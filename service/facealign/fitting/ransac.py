@@ -208,7 +208,7 @@ class Ransac:
         cell = abs(responses.maps.step / pose.scale_rotation) if responses.maps else math.inf
         inertia = settings.inertia / cell**2
         start_pulls = inertia * (pose.undo(responses.start) - self._model.mean)
-        for test in map(Ellipses, tests.mean, tests.skew):
+        for test in map(Ellipses, tests.mean, tests.skew, strict=True):
             residuals = test.quadratic_form(offsets - shape[:, None])
             odds = prior_odds * np.exp(-0.5 * np.minimum(residuals, 100))
             any_odds = odds.sum(1)

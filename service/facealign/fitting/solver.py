@@ -45,7 +45,7 @@ class Solver:
         weighted = precisions.mean * self._modes + precisions.skew * self._conjugates
         system = weighted.view(np.float64) @ self._flat.T + self._prior
         target = self._flat @ pulls.view(np.float64)
-        p = cv2.solve(system, target, flags=cv2.DECOMP_CHOLESKY)[1].ravel()
+        p = cv2.solve(system, target[:, None], flags=cv2.DECOMP_CHOLESKY)[1].ravel()
         return Solution((p @ self._flat).view(np.complex128), float(p @ p))
 
     def hallucinate(self, landmarks: Indices, offsets: Points, covariances: Ellipses) -> Points:

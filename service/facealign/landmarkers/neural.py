@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 
 import numpy as np
 
@@ -126,9 +127,8 @@ class NeuralLandmarker:
     ) -> Iterator[Prediction]:
         """One pass of the network over each frame, or over its mirror image."""
         side, margin = int(self.settings.side), self.settings.margin
-        for first in range(0, len(frames), _CROPS_AT_ONCE):
+        for some in batched(frames, _CROPS_AT_ONCE, strict=False):
             checkpoint()
-            some = frames[first : first + _CROPS_AT_ONCE]
             maps = [frame.crop_to_photo(side, margin, mirrored=mirrored) for frame in some]
             crops = cut_all(photo, maps, side)
             if self.settings.standardise:

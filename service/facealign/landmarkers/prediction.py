@@ -42,7 +42,7 @@ class Prediction(NamedTuple):
         face: float,
         quarters: int = 0,
         yaw: float | None = None,
-    ) -> "Prediction":
+    ) -> Prediction:
         deviations = np.sqrt(2 * covariances.mean)
         spread = float(deviations.sum()) * (50 / scheme.COUNT) / frame.size
         return cls(frame, points, covariances, deviations, spread, hidden, face, quarters, yaw)
@@ -57,7 +57,7 @@ class Prediction(NamedTuple):
         right, left = map(self.points.item, scheme.OUTER_EYE_CORNERS)
         return float(sigma.sum()) * (100 / scheme.COUNT) / max(abs(right - left), 1e-6)
 
-    def merged(self, other: "Prediction", looks: int) -> "Prediction":
+    def merged(self, other: Prediction, looks: int) -> Prediction:
         """With one more look, where this one stands for `looks` of them.
 
         Each point follows the surer, and is less sure if they differ.

@@ -16,7 +16,7 @@ def shown_window(data: bytes, width: int, height: int) -> Window:
     try:
         fractions = struct.unpack(">IIIIiIiI", _primary_properties(memoryview(data))[b"clap"])
         across, down, x, y = (n / d for n, d in zip(fractions[::2], fractions[1::2], strict=True))
-    except (LookupError, struct.error, ZeroDivisionError):
+    except LookupError, struct.error, ZeroDivisionError:
         return whole
     # The offsets are those of the box's centre from the picture's.
     left, top = x + (width - across) / 2, y + (height - down) / 2

@@ -23,7 +23,7 @@ HIDDEN: Colour = (255, 140, 0)
 _SHIFT = 4  # OpenCV takes coordinates in sixteenths of a pixel.
 
 
-def overlay(photo: Photo, faces: Sequence["Face"], max_side: int | None = None) -> Pixels:
+def overlay(photo: Photo, faces: Sequence[Face], max_side: int | None = None) -> Pixels:
     """The upright photo with every face drawn, scaled down if a side is over `max_side`."""
     if max_side is not None and not max_side >= 1:
         raise BadParameter(f"`max_side` is {max_side}; the least is 1.")

@@ -146,7 +146,7 @@ def _decoding(name: str, max_pixels: int | None) -> Iterator[None]:
     """Turn a decoder's failure into ours. On bad input they raise nearly every built-in error."""
     try:
         yield
-    except (FacealignError, MemoryError):
+    except FacealignError, MemoryError:
         raise
     except Image.DecompressionBombError as error:
         limit = min(max_pixels or np.inf, 2 * (Image.MAX_IMAGE_PIXELS or np.inf))

@@ -27,7 +27,7 @@ def open_photo(image: PhotoSource, bgr: bool = False) -> Photo:
     return Photo.open(cast(Pixels, cv2.cvtColor(rgb_of_array(image), cv2.COLOR_BGR2RGB)))
 
 
-def open_with_origin(image: PhotoSource, bgr: bool) -> tuple[Photo, "Origin"]:
+def open_with_origin(image: PhotoSource, bgr: bool) -> tuple[Photo, Origin]:
     image = image.read() if hasattr(image, "read") else image  # A file can be read only once.
     return open_photo(image, bgr), Origin(image, bgr)
 
@@ -55,7 +55,7 @@ class Origin:
         image = self._weak() if self._weak else self._held
         return None if image is None else open_photo(image, self._bgr)
 
-    def __reduce__(self) -> tuple[type["Origin"], tuple[Path | None]]:
+    def __reduce__(self) -> tuple[type[Origin], tuple[Path | None]]:
         """No photo goes into a pickle."""
         return Origin, (self._held if isinstance(self._held, Path) else None,)
 

@@ -65,7 +65,7 @@ class Photo:
         """A bound on the bytes that decoding and drawing take, beside the file itself."""
 
     @classmethod
-    def open(cls, source: "PhotoSource", limits: PhotoLimits | None = None) -> "Photo":
+    def open(cls, source: PhotoSource, limits: PhotoLimits | None = None) -> Photo:
         """Read a file's header, and refuse it if it is no photo or is past `limits`.
 
         An array or a PIL image is in memory already, so the pixel limits do not apply to it.
@@ -105,7 +105,7 @@ class Photo:
         """The scale of the finest view so far; 0 before the first."""
         return 0.5 ** min(self._views, default=math.inf)
 
-    def as_decoded(self) -> "Photo":
+    def as_decoded(self) -> Photo:
         """The same photo with no finer view than it has now, so that looking at it is cheap."""
         coarse = copy.copy(self)
         coarse._finest = min(self._views)

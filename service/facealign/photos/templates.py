@@ -57,9 +57,7 @@ def check_template(template: str, size: int | None) -> None:
         )
 
 
-def aligned_crop(
-    photo: Photo, face: "Face", template: TemplateName, size: int | None = None
-) -> Crop:
+def aligned_crop(photo: Photo, face: Face, template: TemplateName, size: int | None = None) -> Crop:
     """`arcface` is what recognition models expect, 112 px unless `size` is given.
 
     `face` holds the landmarks with a small margin, and `head` the hair and ears too; both default

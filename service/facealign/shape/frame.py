@@ -26,12 +26,12 @@ class Box(NamedTuple):
         left, top = min(xs), min(ys)
         return cls(left, top, max(xs) - left, max(ys) - top)
 
-    def intersection(self, other: "Box") -> float:
+    def intersection(self, other: Box) -> float:
         width = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
         height = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
         return max(width, 0.0) * max(height, 0.0)
 
-    def iou(self, other: "Box") -> float:
+    def iou(self, other: Box) -> float:
         """Intersection over union."""
         shared = self.intersection(other)
         union = self.width * self.height + other.width * other.height - shared

@@ -42,25 +42,25 @@ class Ellipses(NamedTuple):
         """(..., 2, 2)"""
         return as_xy(np.stack([self.mean + self.skew, 1j * (self.mean - self.skew)], -1))
 
-    def at(self, index: Any) -> "Ellipses":
+    def at(self, index: Any) -> Ellipses:
         return Ellipses(self.mean[index], self.skew[index])
 
-    def scaled(self, factors: Floats | float) -> "Ellipses":
+    def scaled(self, factors: Floats | float) -> Ellipses:
         return Ellipses(self.mean * factors, self.skew * factors)
 
-    def mapped(self, scale_rotation: complex) -> "Ellipses":
+    def mapped(self, scale_rotation: complex) -> Ellipses:
         """The covariances of points that have been multiplied by `scale_rotation`."""
         return Ellipses(self.mean * abs(scale_rotation) ** 2, self.skew * scale_rotation**2)
 
-    def widened(self, variances: Floats | float) -> "Ellipses":
+    def widened(self, variances: Floats | float) -> Ellipses:
         """With round covariances added."""
         return Ellipses(self.mean + variances, self.skew)
 
-    def inverse(self) -> "Ellipses":
+    def inverse(self) -> Ellipses:
         factors = 1 / (self.mean**2 - np.abs(self.skew) ** 2)
         return Ellipses(self.mean * factors, self.skew * -factors)
 
-    def clipped(self, least: float, most: float) -> "Ellipses":
+    def clipped(self, least: float, most: float) -> Ellipses:
         """The nearest matrices whose eigenvalues are in a range."""
         gap = np.abs(self.skew) + 1e-12
         low, high = np.clip([self.mean - gap, self.mean + gap], least, most)

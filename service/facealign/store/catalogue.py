@@ -49,7 +49,7 @@ class Catalogue:
         for root in self._roots:
             try:
                 lines = (root / name / PROMOTED_FILE).read_text("utf-8-sig", "replace").split()
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 continue
             except OSError as error:
                 raise damaged(name, f"{PROMOTED_FILE} cannot be read ({error.strerror})") from error

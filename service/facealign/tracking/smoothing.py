@@ -7,7 +7,6 @@ faces, with benchmarks/tracking.py.
 """
 
 import math
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from facealign.shape.frame import Box
 from facealign.shape.plane import as_points, as_xy
 from facealign.shape.pose import Pose
 from facealign.tracking.result import TrackedFace
-
-_Change = TypeVar("_Change", float, Floats)
 
 _LEAST_GAIN = 0.15
 # The changes that get half the gain: of the whole head and of a part, in `sigma`; and in degrees.
@@ -56,7 +53,7 @@ def steadied(face: Face, last: TrackedFace, last_belief: Floats) -> tuple[Tracke
         visibility=visibility,
         inlier_mask=face.inlier_mask & (visibility >= 0.5),
         box=Box.around(landmarks),
-        pose=Pose(*map(_angle, face.pose, last.pose)),
+        pose=Pose(*map(_angle, face.pose, last.pose, strict=True)),
     )
     return steady, belief
 
@@ -80,7 +77,7 @@ def _landmarks(face: Face, last: Floats) -> Floats:
     return as_xy(before + head_gain * head + _gain(part_moves / _PART_MOVE**2) * parts)
 
 
-def _gain(squared_change: _Change) -> _Change:
+def _gain[Change: (float, Floats)](squared_change: Change) -> Change:
     return 1 - (1 - _LEAST_GAIN) / (1 + squared_change * squared_change)
 
 

@@ -1,7 +1,5 @@
 """Each frame starts from the last one's faces, and is searched for new ones only now and then."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING

@@ -67,7 +67,7 @@ class Track(NamedTuple):
             is_upright and abs(face.pose.roll) > 180 - _MOST_ROLL and distance < self.expected.size
         )
 
-    def continued(self, face: Face, frame: FaceFrame, *, sure: bool) -> "Track":
+    def continued(self, face: Face, frame: FaceFrame, *, sure: bool) -> Track:
         if self.missed:
             begun = self.begun(face, frame, self.face.id)
             return begun._replace(expected=_moved(frame, self.velocity), velocity=self.velocity)
@@ -77,12 +77,12 @@ class Track(NamedTuple):
         doubted = 0 if sure else self.doubted + 1
         return Track(steady, belief, _moved(frame, velocity), velocity, 0, doubted, self.run + 1)
 
-    def coasted(self) -> "Track":
+    def coasted(self) -> Track:
         velocity = self.velocity * _COASTING
         expected = _moved(self.expected, velocity)
         return self._replace(expected=expected, velocity=velocity, missed=self.missed + 1)
 
-    def scaled(self, across: float, down: float) -> "Track":
+    def scaled(self, across: float, down: float) -> Track:
         """For frames of a new size. It counts as missed, so that no old shape is blended in."""
         x, y = self.expected.x * across, self.expected.y * down
         expected = replace(

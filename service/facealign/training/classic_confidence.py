@@ -64,7 +64,7 @@ def train_confidence(
     targets = np.concatenate(errors).clip(1e-4)
     error.fit(inputs, targets / targets.mean())
     error.coef_[-scheme.COUNT :] += np.log(targets.mean())
-    face = LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky")
+    face = LogisticRegression(alpha=0.1, fit_intercept=False, solver="newton-cholesky")
     face.fit(of_faces + of_others, [True] * len(of_faces) + [False] * len(of_others))
     return ConfidenceModel(visible.coef_[0], error.coef_, face.coef_[0])
 

@@ -153,7 +153,7 @@ async def align_batch(request: Request) -> Response:
 
 async def _batch_json(
     service: Service, job: Job, query: BatchQuery, files: Received
-) -> AsyncGenerator[bytes, None]:
+) -> AsyncGenerator[bytes]:
     """A photo at a time, so that other requests take their turns in between."""
 
     def entry(opening: bytes, photo: Photo, alignment: Alignment) -> HeldBody:

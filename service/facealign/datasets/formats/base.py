@@ -64,7 +64,7 @@ def to_points(cells: Sequence[str]) -> Floats:
     """
     if len(cells) != 2 * scheme.COUNT:
         raise Unusable(f"The label has {len(cells) / 2:g} points; it needs {scheme.COUNT}.")
-    points = np.array(list(map(_number, _with_decimal_points(cells))))
+    points: Floats = np.array(list(map(_number, _with_decimal_points(cells))))
     for place in (np.flatnonzero(np.isnan(points[::2])) * 2).tolist():
         if _BLANKS.issuperset(cell.lower() for cell in cells[place : place + 2]):
             points[place : place + 2] = -1

@@ -118,7 +118,7 @@ def _photo_name(image: dict[str, str]) -> str | None:
 def _size(image: dict[str, str]) -> tuple[int, int]:
     try:
         return int(image["width"]), int(image["height"])
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return 0, 0
 
 

@@ -8,7 +8,7 @@ under the shape at every level, each point's own and those around it.
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,11 +27,8 @@ _KERNEL = 0.1
 _SHORTEST_ERROR, _LONGEST_ERROR = 1e-3, 0.5
 
 
-_Scores = TypeVar("_Scores", Floats, Singles)
-
-
-def logistic(scores: _Scores) -> _Scores:
-    chances: _Scores = 1 / (1 + np.exp(-scores.clip(-30, 30)))
+def logistic[Scores: (Floats, Singles)](scores: Scores) -> Scores:
+    chances: Scores = 1 / (1 + np.exp(-scores.clip(-30, 30)))
     return chances
 
 

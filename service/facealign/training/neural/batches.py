@@ -1,6 +1,7 @@
 """Keeps training fed: pictures are drawn while the network learns from earlier ones."""
 
 import gc
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from facealign.cores import usable_cores
 from facealign.threads import one_opencv_thread
 from facealign.training.neural.device import DEVICE, ON_GPU
 
@@ -46,7 +46,7 @@ def _replayed(draw: Draw, seed: int) -> Generator[Any]:
             DataLoader(
                 _Drawings(draw, seed),
                 _JOINED,
-                num_workers=max(1, usable_cores() - 1),
+                num_workers=max(1, (os.process_cpu_count() or 1) - 1),
                 pin_memory=True,
                 multiprocessing_context="fork",
             )

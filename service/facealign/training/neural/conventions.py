@@ -30,7 +30,7 @@ class Convention(NamedTuple):
     """(68,) The offset that a mirror reverses: a fault, since the average face is symmetric."""
 
     @classmethod
-    def measured(cls, faces: Sequence[Example], predicted: Floats) -> "Convention":
+    def measured(cls, faces: Sequence[Example], predicted: Floats) -> Convention:
         """`predicted` are a network's points (n, 68, 2) for the faces."""
         pairs = zip(faces, as_points(predicted), strict=True)
         shapes = np.array([to_plane(face.frame, points) for face, points in pairs])
@@ -42,7 +42,7 @@ class Convention(NamedTuple):
         blend = [_blend(i, shapes, offsets[:, i], trust[:, i]) for i in range(scheme.COUNT)]
         return cls(np.array(blend), (mean - scheme.mirrored(mean)) / 2)
 
-    def converted(self, face: Example, wanted: "Convention") -> Example:
+    def converted(self, face: Example, wanted: Convention) -> Example:
         """A face of this convention in the `wanted` one, with no lean."""
         points = np.asarray(face.points) - self.lean
         offsets = (wanted.blend - self.blend) @ points

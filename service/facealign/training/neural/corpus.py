@@ -159,7 +159,8 @@ class Corpus:
     def error(self, held_out: Sequence[Example], labeller: Labeller) -> float:
         """The median of the faces' mean errors, in sides of the frame."""
         points = as_points(self._labels(labeller, "held_out", held_out).points)
-        return float(np.median(np.nanmean(list(map(Example.errors, held_out, points)), axis=1)))
+        errors = list(map(Example.errors, held_out, points, strict=True))
+        return float(np.median(np.nanmean(errors, axis=1)))
 
     @cached_property
     def _unlabelled(self) -> list[Example]:

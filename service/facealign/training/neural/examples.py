@@ -117,7 +117,7 @@ def backgrounds(
 ) -> list[Example]:
     """Of `count` random frames, those that no face `spoils`."""
     found = []
-    for index in rng.integers(len(scenes), size=count):
+    for index in rng.integers(len(scenes), size=count).tolist():
         photo, faces = scenes[index].photo, scenes[index].frames
         size = min(photo.width, photo.height) * math.exp(rng.uniform(-2.5, -0.2))
         x, y = (rng.uniform(size / 2, side - size / 2) for side in (photo.width, photo.height))

@@ -33,8 +33,9 @@ def heap(seed: int) -> Scene:
 
     pixels = np.full((_SIDE, _SIDE, 3), dark, np.uint8)
     for lump, colour in zip(corners.astype(np.int32), colours, strict=True):
-        for outline, shade in zip(lump, ([dark] * 3, 0.8 * colour, colour), strict=True):
-            cv2.fillPoly(pixels, [outline], tuple(shade), cv2.LINE_AA)
+        shades = np.array([[dark] * 3, 0.8 * colour, colour]).tolist()
+        for outline, shade in zip(lump, shades, strict=True):
+            cv2.fillPoly(pixels, [outline], shade, cv2.LINE_AA)
     grain = cv2.resize(rng.normal(0, rng.uniform(2, 14), (_SIDE // 3,) * 2), (_SIDE, _SIDE))
     soft = cv2.GaussianBlur(pixels, (0, 0), radius * rng.uniform(0.04, 0.15)) + grain[..., None]
     return Scene(Photo.open(soft.clip(0, 255).astype(np.uint8)), [], [])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from random import Random
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -37,10 +37,8 @@ HEAD_MASKS = [
 ]
 _SKIN_MASK = ((1 - np.hypot(_X, _Y)) * 4).clip(0, 1)[::4, ::4, None]
 
-Item = TypeVar("Item")
 
-
-class Pool(Generic[Item]):
+class Pool[Item]:
     """Items to draw from, each by its share."""
 
     def __init__(self, items: Sequence[Item], shares: Iterable[float]) -> None:
@@ -77,7 +75,7 @@ class Staging:
     """The centre and the axis of another face, in front."""
 
     @classmethod
-    def plain(cls, example: Example) -> "Staging":
+    def plain(cls, example: Example) -> Staging:
         """The face as it was photographed."""
         assert example.points is not None
         return cls(example, example.points)

@@ -6,7 +6,6 @@ weights that are still to be rounded make up for each one's error.
 
 import copy
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -19,11 +18,9 @@ from facealign.training.neural.networks import Served
 _LEVELS = 64
 _DAMPING = 0.01
 
-AnyServed = TypeVar("AnyServed", bound=Served)
-
 
 @torch.no_grad()
-def rounded(network: AnyServed, samples: Sequence[Pixels]) -> AnyServed:
+def rounded[N: Served](network: N, samples: Sequence[Pixels]) -> N:
     """A copy with values that the quantiser keeps. `samples` are batches of typical pictures."""
     network = copy.deepcopy(network)
     network.cpu().eval()

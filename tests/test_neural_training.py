@@ -22,13 +22,14 @@ from PIL import Image
 import facealign
 from facealign.cli import main
 from facealign.datasets.labels import read_folder
+from facealign.detection.base import Vote
 from facealign.evaluation.metrics import point_errors
 from facealign.photos.photo import Photo
 from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import as_points, as_xy
 from facealign.store.catalogue import Catalogue
-from facealign.training.neural import batches, labelling, loop, recipe
+from facealign.training.neural import batches, labelling, lookalikes, loop, recipe
 from facealign.training.neural.calibration import fit_points, with_visibility_of
 from facealign.training.neural.conventions import Convention, comparable, under_moustache
 from facealign.training.neural.covering import covered_copies
@@ -166,6 +167,22 @@ def test_the_verifiers_lessons_are_what_the_bundled_one_answers(model, example):
     assert np.mean((seen[:, 0] > 0) == faces) > 0.85
     errors = np.median(abs(seen - truth)[faces, 1:4].sum(1))
     assert errors < 0.7 * np.median(abs(truth[faces, 1:4]).sum(1))
+
+
+def test_an_unlabelled_face_beside_a_labelled_one_is_no_lookalike(model, example, tmp_path):
+    twins = replace(example, photo=Photo.open(np.tile(example.photo.view(1).pixels, (2, 2, 1))))
+    face, suit = complex(example.frame.x, example.frame.y), 200 + 380j
+
+    def scan(pixels, least_score):
+        places = (face, face + 512, suit) if len(pixels) == 1024 else ()
+        return [Vote(0.3, place, example.frame.size) for place in places]
+
+    detector = model.detectors["neural"]
+    fooled = SimpleNamespace(
+        name="neural", settings=detector.settings, scan=scan, largest_in=lambda *_: 1024
+    )
+    (found,) = lookalikes.beside_faces(fooled, model.landmarker, [twins], tmp_path / "kept.npz")
+    assert complex(found.frame.x, found.frame.y) == pytest.approx(suit, abs=1)
 
 
 @pytest.fixture(scope="module")

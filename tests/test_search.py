@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,12 +12,14 @@ from searching import CASES, Collage, behind_another_head
 from skimage import data as samples
 
 import facealign
-from facealign.detection.base import Detection
+from facealign.detection.base import Detection, Vote
 from facealign.detection.neural import NeuralDetector
 from facealign.detection.scans import scan
+from facealign.options import Options
 from facealign.overlaps import distinct
 from facealign.photos.encode import encode
 from facealign.photos.photo import Photo
+from facealign.search import search
 from facealign.shape.frame import Box, FaceFrame
 
 
@@ -129,6 +132,26 @@ def test_max_faces_counts_a_crowd_without_placing_it(model, crowd, monkeypatch):
     assert answer.faces_detected == 201
     assert answer.faces[0].box.y > 900
     assert len(placed) < 67
+
+
+def test_an_unsure_candidate_on_a_placed_face_gets_no_look(model, portrait):
+    frame = FaceFrame.around(model.align(portrait).faces[0].landmarks)
+    middle, detector, asked = complex(frame.x, frame.y), model.detectors["neural"], []
+    votes = [Vote(0.99, middle, frame.size), Vote(0.5, middle + 10, frame.size / 5)]
+    echoing = SimpleNamespace(
+        name="neural",
+        settings=detector.settings,
+        scan=lambda *_: votes,
+        verify=lambda _, found: found,
+        largest_in=max,
+    )
+
+    def confirm(photo, found, least_score):
+        asked.extend(each.score for each in found)
+        return model.faces_at(photo, found, least_score, "ransac")
+
+    search(Photo.open(portrait), echoing, confirm, Options(min_face_size=12))
+    assert asked == [0.99]
 
 
 def test_gravel_is_not_taken_for_a_crowd(model):

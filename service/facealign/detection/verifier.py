@@ -11,7 +11,7 @@ from itertools import batched
 
 from facealign.interruption import checkpoint
 from facealign.photos.crop import cut_all
-from facealign.photos.light import log_light
+from facealign.photos.light import standardised
 from facealign.photos.photo import Photo
 from facealign.runtime import Network
 from facealign.shape.frame import FaceFrame
@@ -19,8 +19,8 @@ from facealign.shape.frame import FaceFrame
 NETWORK_FILE = "verifier.onnx"
 SIDE = 64
 """Pixels of its crop."""
-MARGIN = 2.0
-"""The crop's side over the frame's. A small face is known by its hair and shoulders."""
+MARGIN = 1.5
+"""The crop's side over the frame's. The detector has judged the hair and shoulders already."""
 
 _CROPS_AT_ONCE = 16
 
@@ -32,7 +32,8 @@ def looks(
     for some in batched(frames, _CROPS_AT_ONCE, strict=False):
         checkpoint()
         crops = cut_all(photo, [frame.crop_to_photo(SIDE, MARGIN) for frame in some], SIDE)
-        log_light(crops)
+        for crop in crops:
+            standardised(crop, crop)
         (answers,) = network(crops)
         for frame, (logit, x, y, log_size, cos, sin) in zip(some, answers.tolist(), strict=True):
             shift = complex(x, y) * cmath.rect(frame.size, frame.roll)

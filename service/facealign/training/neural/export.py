@@ -88,23 +88,20 @@ class _DetectorHead(nn.Module):
         )
 
 
-def export_landmarks(network: LandmarkNetwork, samples: Sequence[Pixels], path: Path) -> None:
-    """The outputs are those of a `Prediction`. Batches of `samples` set the ranges of int8."""
-    network = copy.deepcopy(network).cpu().eval()
-    outputs = ["peaks", "roots", "hidden", "face", "quarters", "yaw"]
-    _export(_Body(network), _LandmarkHead(network), outputs, [0], samples, path)
-
-
-def export_detector(network: DetectorNetwork, samples: Sequence[Pixels], path: Path) -> None:
-    network = copy.deepcopy(network).cpu().eval()
-    outputs = ["fine", "middle", "coarse"]
-    _export(_Body(network), _DetectorHead(network), outputs, [0, 1, 2], samples, path)
-
-
-def export_verifier(network: VerifierNetwork, samples: Sequence[Pixels], path: Path) -> None:
-    network = copy.deepcopy(network).cpu().eval()
-    head = nn.Sequential(nn.Flatten(), network.head)
-    _export(_Body(network), head, ["answers"], [0], samples, path)
+def export(network: Served, samples: Sequence[Pixels], path: Path) -> None:
+    """Batches of `samples` set the ranges of int8."""
+    network = copy.deepcopy(network)
+    body = _Body(network.cpu().eval())
+    match network:
+        case LandmarkNetwork():
+            outputs = ["peaks", "roots", "hidden", "face", "quarters", "yaw"]
+            _export(body, _LandmarkHead(network), outputs, [0], samples, path)
+        case DetectorNetwork():
+            outputs = ["fine", "middle", "coarse"]
+            _export(body, _DetectorHead(network), outputs, [0, 1, 2], samples, path)
+        case VerifierNetwork():
+            head = nn.Sequential(nn.Flatten(), network.head)
+            _export(body, head, ["answers"], [0], samples, path)
 
 
 def _export(

@@ -3,19 +3,27 @@
 import cmath
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
-from facealign.detection.base import Detector
+from facealign.arrays import Floats
+from facealign.detection.base import Detection, Detector
 from facealign.detection.scans import scan
+from facealign.landmarkers.neural import NeuralLandmarker
 from facealign.photos.crop import cut
 from facealign.photos.photo import Photo
 from facealign.shape.frame import FaceFrame
-from facealign.training.neural.examples import Scene, centre, is_near
+from facealign.training.neural.corpus import kept
+from facealign.training.neural.examples import Example, Scene, centre, is_near
 
 _LEAST_SCORE = 0.08
-# The zoom and roll of the views of each scene that are scanned.
+# A landmarker that gives a candidate less than this is sure that it is no face.
+_REFUSED = 0.1
+# The zoom and roll of the views of each scene that are scanned. A face gets every second one.
 _VIEWS = ((0.5, 0.0), (1.0, 0.0), (0.33, 0.5), (0.7, math.pi / 2), (0.6, math.pi))
 
 
@@ -29,9 +37,45 @@ class Candidate(NamedTuple):
 def candidates(detector: Detector, scenes: Sequence[Scene]) -> Iterator[Candidate]:
     """Those that are plainly a labelled face, and those that are plainly none."""
     for index, scene in enumerate(tqdm(scenes, desc="lookalikes", unit="photo")):
-        for frame, score in _detections(detector, scene.photo):
+        for frame, score in _detections(detector, scene.photo, _VIEWS):
             if (is_face := verdict(frame, scene)) is not None:
                 yield Candidate(index, frame, score, is_face)
+
+
+def in_scenes(detector: Detector, scenes: Sequence[Scene], path: Path) -> list[Candidate]:
+    """The lookalikes. They are kept in `path`, an .npz file, for a resumed run."""
+    found = _kept(path, (each for each in candidates(detector, scenes) if not each.is_face))
+    return [c for c in found if not any(is_near(c.frame, f) for f in scenes[c.scene].frames)]
+
+
+def beside_faces(
+    detector: Detector, landmarker: NeuralLandmarker, faces: Sequence[Example], path: Path
+) -> list[Candidate]:
+    """As `in_scenes`: the ears, hands and clothes that scenes seldom show so close.
+
+    A face's photo may hold others that have no label, so the `landmarker` must refuse each.
+    """
+
+    def search() -> Iterator[Candidate]:
+        for index, face in enumerate(tqdm(faces, desc="lookalikes", unit="face")):
+            for frame, score in _detections(detector, face.photo, _VIEWS[1::2]):
+                found = [Detection(frame, score, detector.name)]
+                if not is_near(frame, face.frame) and not any(
+                    landmarker.settle(face.photo, found, _REFUSED)
+                ):
+                    yield Candidate(index, frame, score, is_face=False)
+
+    return _kept(path, search())
+
+
+def _kept(path: Path, found: Iterator[Candidate]) -> list[Candidate]:
+    def table() -> dict[str, Floats]:
+        return {"rows": np.reshape([(c.scene, c.score, *astuple(c.frame)) for c in found], (-1, 6))}
+
+    return [
+        Candidate(int(index), FaceFrame(*frame), score, is_face=False)
+        for index, score, *frame in kept(path, table)["rows"].tolist()
+    ]
 
 
 def verdict(frame: FaceFrame, scene: Scene) -> bool | None:
@@ -48,8 +92,10 @@ def _is_on(frame: FaceFrame, face: FaceFrame) -> bool:
     )
 
 
-def _detections(detector: Detector, photo: Photo) -> Iterator[tuple[FaceFrame, float]]:
-    for zoom, roll in _VIEWS:
+def _detections(
+    detector: Detector, photo: Photo, views: Sequence[tuple[float, float]]
+) -> Iterator[tuple[FaceFrame, float]]:
+    for zoom, roll in views:
         whole = FaceFrame(photo.width / 2, photo.height / 2, max(photo.width, photo.height), roll)
         side = math.ceil(whole.size * zoom)
         to_photo = whole.crop_to_photo(side, 1.0)

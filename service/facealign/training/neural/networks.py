@@ -159,13 +159,12 @@ class DetectorNetwork(nn.Module):
 
 
 class VerifierNetwork(nn.Module):
-    """A copy of a detector's way down, over one crop. It gives what `detection.verifier` reads."""
+    """A copy of a landmark network's first stages. It gives what `detection.verifier` reads."""
 
-    def __init__(self, detector: DetectorNetwork) -> None:
+    def __init__(self, landmarks: LandmarkNetwork) -> None:
         super().__init__()
-        stages = copy.deepcopy([detector.to_8, detector.to_16, detector.to_32])
-        cells = verifier.SIDE // 32
-        self.body = nn.Sequential(*stages, conv(80, 128, cells, cells))
+        stages, cells = copy.deepcopy([landmarks.to_8, landmarks.to_16]), verifier.SIDE // 16
+        self.body = nn.Sequential(*stages, conv(128, 32, 1), conv(32, 128, cells, cells))
         self.head = nn.Linear(128, 6)
 
     def features(self, crops: Tensor) -> tuple[Tensor]:

@@ -5,36 +5,41 @@ import math
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
-from facealign.arrays import Floats, Pixels
+from facealign.arrays import Pixels
 from facealign.detection import neural as detection
 from facealign.detection import verifier
 from facealign.detection.base import DetectorSettings
 from facealign.errors import BadParameter
 from facealign.landmarkers import neural as landmarks
 from facealign.runtime import Network
-from facealign.shape.frame import FaceFrame
 from facealign.shape.pdm import ShapeModel
 from facealign.store.manifest import StoredModel
 from facealign.training.neural import calibration, lookalikes
-from facealign.training.neural.corpus import Corpus, Labeller, Lessons, kept
+from facealign.training.neural.corpus import Corpus, Labeller, Lessons
 from facealign.training.neural.detector_task import DetectorTask
 from facealign.training.neural.device import DEVICE
-from facealign.training.neural.examples import Example, Scene, is_near
-from facealign.training.neural.export import export_detector, export_landmarks, export_verifier
+from facealign.training.neural.examples import Example, Scene
+from facealign.training.neural.export import export
 from facealign.training.neural.labelling import Skill
 from facealign.training.neural.landmark_task import LandmarkTask
+from facealign.training.neural.lookalikes import Candidate
 from facealign.training.neural.loop import Schedule, Task, fit
-from facealign.training.neural.networks import DetectorNetwork, LandmarkNetwork, VerifierNetwork
+from facealign.training.neural.networks import (
+    DetectorNetwork,
+    LandmarkNetwork,
+    Served,
+    VerifierNetwork,
+)
 from facealign.training.neural.rounding import rounded
 from facealign.training.neural.sources import Sources
 from facealign.training.neural.teacher import LEAST_FLAGGED_FACES, Teacher
@@ -54,9 +59,9 @@ _FIRST_LABELS, _SECOND_LABELS, _PAIRS = 0.14, 0.5, 0.85
 # The shares of the detector's time after which its mistakes are sought.
 _LOOKALIKES = 0.15, 0.45, 0.7
 # The share of the detector's minutes that its verifier gets.
-_VERIFIER_TIME = 0.15
-_LANDMARK_RATE, _DETECTOR_RATE, _VERIFIER_RATE, _TEACHER_RATE = 3e-3, 4e-3, 2e-3, 1.3e-3
-_LANDMARK_BATCH, _DETECTOR_BATCH, _VERIFIER_BATCH, _TEACHER_BATCH = 52, 14, 96, 9
+_VERIFIER_TIME = 0.25
+_LANDMARK_RATE, _DETECTOR_RATE, _VERIFIER_RATE, _TEACHER_RATE = 3e-3, 4e-3, 1.2e-3, 1.3e-3
+_LANDMARK_BATCH, _DETECTOR_BATCH, _VERIFIER_BATCH, _TEACHER_BATCH = 52, 14, 128, 9
 # With fewer faces or seconds than these, a model that is trained on gets a lower learning rate.
 _PLENTY_OF_FACES, _PLENTY_OF_SECONDS = 7000, 4 * 3600
 # With fewer faces or held-out ones, it keeps its shape model or its calibration.
@@ -64,6 +69,18 @@ _FACES_FOR_SHAPES, _FACES_FOR_CALIBRATION = 3000, 200
 # A lookalike is drawn this many times its score as often as a plain background.
 _LOOKALIKE_SHARE, _BAD_MISTAKE = 6, 0.25
 _INT8_BATCHES = 8
+
+
+class _Files(NamedTuple):
+    served: str
+    weights: str
+
+
+_FILES: dict[type[nn.Module], _Files] = {
+    DetectorNetwork: _Files(detection.NETWORK_FILE, DETECTOR_WEIGHTS),
+    VerifierNetwork: _Files(verifier.NETWORK_FILE, VERIFIER_WEIGHTS),
+    LandmarkNetwork: _Files(landmarks.NETWORK_FILE, LANDMARK_WEIGHTS),
+}
 
 
 @dataclass(frozen=True)
@@ -99,8 +116,14 @@ class Recipe:
 
     def train(self, folder: Path) -> Trained:
         """Write a model's files into `folder`."""
-        self.train_detector(folder)
-        lessons = self.train_landmarks(folder)
+        if self._start and not self._budget.detector:
+            for name in (*_FILES[DetectorNetwork], *_FILES[VerifierNetwork]):
+                shutil.copy(self._start.folder / name, folder)
+            lessons = self._train_landmarks(folder)
+        else:
+            self._train_detector(folder)
+            lessons = self._train_landmarks(folder)
+            self._train_verifier(folder, lessons)
         labelled = lessons.faces[: len(self._corpus.labelled.faces)]
         if self._start and len(labelled) < _FACES_FOR_SHAPES:
             shutil.copy(self._start.folder / "shape.npz", folder)
@@ -122,14 +145,8 @@ class Recipe:
         }
         return Trained(settings, calibration.ALIGNERS, asdict(landmarker), asdict(search))
 
-    def train_detector(self, folder: Path) -> None:
-        if self._start and not self._budget.detector:
-            networks = detection.NETWORK_FILE, verifier.NETWORK_FILE
-            for name in (*networks, DETECTOR_WEIGHTS, VERIFIER_WEIGHTS):
-                shutil.copy(self._start.folder / name, folder)
-            return
-        lessons, network = self._first_lessons, DetectorNetwork()
-        self._begin(network, DETECTOR_WEIGHTS)
+    def _train_detector(self, folder: Path) -> None:
+        lessons, network = self._first_lessons, self._begin(DetectorNetwork())
         renderer, checkpoint = self._corpus.renderer(lessons), self._checkpoints / "detector.pt"
         task = DetectorTask(
             renderer, lessons.scenes, lessons.scene_faces, lessons.unplaced, _DETECTOR_BATCH
@@ -137,28 +154,14 @@ class Recipe:
         schedule = self._schedule(self._budget.detector * (1 - _VERIFIER_TIME), _DETECTOR_RATE)
         for share in _LOOKALIKES:
             fit(network, task, schedule, checkpoint, share)
-            export_detector(network, _samples(task), folder / detection.NETWORK_FILE)
+            export(network, _samples(task), folder / detection.NETWORK_FILE)
             found = self._lookalikes(folder, lessons, share)
-            mistakes = [(scene, frame) for scene, frame, score in found if score > _BAD_MISTAKE]
+            mistakes = [(lessons.scenes[c.scene], c.frame) for c in found if c.score > _BAD_MISTAKE]
             task = replace(task, lookalikes=[*task.lookalikes, *mistakes])
         self._steps["detector"] = fit(network, task, schedule, checkpoint)
-        samples = _samples(task)
-        export_detector(rounded(network, samples), samples, folder / detection.NETWORK_FILE)
-        save_weights(network, folder / DETECTOR_WEIGHTS)
-        self._train_verifier(VerifierNetwork(network), folder)
+        _write(network, _samples(task), folder)
 
-    def _train_verifier(self, network: VerifierNetwork, folder: Path) -> None:
-        lessons, checkpoint = self._first_lessons, self._checkpoints / "verifier.pt"
-        self._begin(network, VERIFIER_WEIGHTS)
-        renderer = self._corpus.renderer(lessons, self._mistakes(folder, lessons))
-        task = VerifierTask(renderer, lessons.unplaced, _VERIFIER_BATCH)
-        schedule = self._schedule(self._budget.detector * _VERIFIER_TIME, _VERIFIER_RATE)
-        self._steps["verifier"] = fit(network, task, schedule, checkpoint)
-        samples = _samples(task)
-        export_verifier(rounded(network, samples), samples, folder / verifier.NETWORK_FILE)
-        save_weights(network, folder / VERIFIER_WEIGHTS)
-
-    def train_landmarks(self, folder: Path) -> Lessons:
+    def _train_landmarks(self, folder: Path) -> Lessons:
         """The detector must be in `folder`: this network learns to refuse its mistakes."""
         lessons = self._first_lessons
         if not self._start:
@@ -169,19 +172,34 @@ class Recipe:
         # Pairs of crops teach steadiness, but show half as many faces, so they come late.
         task = self._task(lessons, mistakes, views=2)
         network = self._fit(task, 1)
-        samples, path = _samples(task), folder / landmarks.NETWORK_FILE
+        samples = _samples(task)
         if self._start:
-            network = self._no_worse(network, samples, path)
-        export_landmarks(rounded(network, samples), samples, path)
-        save_weights(network, folder / LANDMARK_WEIGHTS)
+            network = self._no_worse(network, samples, folder / landmarks.NETWORK_FILE)
+        _write(network, samples, folder)
         return lessons
+
+    def _train_verifier(self, folder: Path, lessons: Lessons) -> None:
+        """The other two networks must be in `folder`."""
+        parent, faces = LandmarkNetwork(), self._corpus.labelled.faces
+        load_weights(parent, folder / LANDMARK_WEIGHTS)
+        network = self._begin(VerifierNetwork(parent))
+        served = Network(folder / landmarks.NETWORK_FILE)
+        judge = landmarks.NeuralLandmarker(served, calibration.UNFITTED_LANDMARKER)
+        path = self._checkpoints / "lookalikes_beside_faces.npz"
+        beside = lookalikes.beside_faces(self._detector(folder), judge, faces, path)
+        mistakes = self._mistakes(folder, lessons) + _to_refuse(beside, faces)
+        renderer = self._corpus.renderer(lessons, mistakes)
+        task = VerifierTask(renderer, lessons.unplaced, _VERIFIER_BATCH)
+        schedule = self._schedule(self._budget.detector * _VERIFIER_TIME, _VERIFIER_RATE)
+        self._steps["verifier"] = fit(network, task, schedule, self._checkpoints / "verifier.pt")
+        _write(network, _samples(task), folder)
 
     @cached_property
     def _first_lessons(self) -> Lessons:
         @cache
         def network() -> nn.Module:
             if self._start:
-                return self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS)
+                return self._begin(LandmarkNetwork())
             return self._fit(self._task(self._corpus.labelled), _FIRST_LABELS)
 
         skill = Skill.TRAINED if self._start else Skill.PUPIL
@@ -211,16 +229,16 @@ class Recipe:
         return LandmarkTask(renderer, lessons.unplaced, _LANDMARK_BATCH, views)
 
     def _fit(self, task: LandmarkTask, until: float) -> LandmarkNetwork:
-        network, checkpoint = LandmarkNetwork(), self._checkpoints / "landmarks.pt"
-        self._begin(network, LANDMARK_WEIGHTS)
+        network, checkpoint = self._begin(LandmarkNetwork()), self._checkpoints / "landmarks.pt"
         schedule = self._schedule(self._budget.landmarks, _LANDMARK_RATE)
         self._steps["landmarks"] = fit(network, task, schedule, checkpoint, until)
         return network
 
-    def _begin(self, network: nn.Module, weights: str) -> nn.Module:
+    def _begin[N: Served](self, network: N) -> N:
         if self._start:
-            load_weights(network, self._start.folder / weights)
-        return network.to(DEVICE).eval()
+            load_weights(network, self._start.folder / _FILES[type(network)].weights)
+        network.to(DEVICE).eval()
+        return network
 
     def _schedule(self, seconds: float, rate: float) -> Schedule:
         if self._start:
@@ -232,10 +250,10 @@ class Recipe:
         self, network: LandmarkNetwork, samples: Sequence[Pixels], path: Path
     ) -> LandmarkNetwork:
         """Of the start, the end and half way between, what does best on the held-out faces."""
-        start = self._begin(LandmarkNetwork(), LANDMARK_WEIGHTS)
+        start = self._begin(LandmarkNetwork())
 
         def error(blend: LandmarkNetwork) -> float:
-            export_landmarks(blend, samples, path)
+            export(blend, samples, path)
             served = landmarks.NeuralLandmarker(Network(path), calibration.UNFITTED_LANDMARKER)
             return calibration.mean_error(served, self._first_lessons.held_out)
 
@@ -246,28 +264,12 @@ class Recipe:
 
     def _mistakes(self, folder: Path, lessons: Lessons) -> list[Example]:
         """The finished detector's, for the networks after it to refuse."""
-        return [
-            Example(scene.photo, frame, _LOOKALIKE_SHARE * score)
-            for scene, frame, score in self._lookalikes(folder, lessons, 1)
-        ]
+        return _to_refuse(self._lookalikes(folder, lessons, 1), lessons.scenes)
 
-    def _lookalikes(
-        self, folder: Path, lessons: Lessons, share: float
-    ) -> list[tuple[Scene, FaceFrame, float]]:
-        """The mistakes of the detector in `folder`, after this share of its time, with scores."""
-
-        def search() -> dict[str, Floats]:
-            found = lookalikes.candidates(self._detector(folder), lessons.scenes)
-            rows = [(c.scene, c.score, *astuple(c.frame)) for c in found if not c.is_face]
-            return {"rows": np.reshape(rows, (-1, 6))}
-
-        rows = kept(self._checkpoints / f"lookalikes_{share}.npz", search)["rows"].tolist()
-        return [
-            (scene, frame, score)
-            for index, score, *values in rows
-            for scene, frame in [(lessons.scenes[int(index)], FaceFrame(*values))]
-            if not any(is_near(frame, face) for face in scene.frames)
-        ]
+    def _lookalikes(self, folder: Path, lessons: Lessons, share: float) -> list[Candidate]:
+        """Those of the detector in `folder`, after this share of its time."""
+        path = self._checkpoints / f"lookalikes_{share}.npz"
+        return lookalikes.in_scenes(self._detector(folder), lessons.scenes, path)
 
     def _detector(self, folder: Path) -> detection.NeuralDetector:
         given: dict[str, Any] = self._start.manifest.search if self._start else {}
@@ -300,6 +302,16 @@ class Recipe:
         landmarker = landmarks.NeuralLandmarker(network, settings)
         second_look = Network(folder / verifier.NETWORK_FILE)
         return calibration.fit_scores(landmarker, detector, second_look, scenes)
+
+
+def _to_refuse(found: Sequence[Candidate], among: Sequence[Scene | Example]) -> list[Example]:
+    return [Example(among[c.scene].photo, c.frame, _LOOKALIKE_SHARE * c.score) for c in found]
+
+
+def _write(network: Served, samples: Sequence[Pixels], folder: Path) -> None:
+    files = _FILES[type(network)]
+    export(rounded(network, samples), samples, folder / files.served)
+    save_weights(network, folder / files.weights)
 
 
 def _samples(task: Task) -> list[Pixels]:

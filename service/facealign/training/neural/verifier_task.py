@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from facealign.arrays import Pixels
 from facealign.detection.verifier import MARGIN, SIDE
-from facealign.photos.light import log_light
+from facealign.photos.light import standardised
 from facealign.training.neural.camera import photograph
 from facealign.training.neural.detector_task import SMALLEST
 from facealign.training.neural.device import predict
@@ -23,10 +23,12 @@ from facealign.training.neural.render import HEAD_MASKS, Pool, Renderer, Staging
 from facealign.training.neural.window import Window
 
 # The shares of the crops that show a face with points, and one whose frame is only guessed.
-_PLACED_SHARE, _UNPLACED_SHARE = 0.31, 0.11
+_PLACED_SHARE, _UNPLACED_SHARE = 0.22, 0.15
 _GUESSED_TRUST = 0.1
 # It is served the pixels that were decoded for the scan, so this share has as few as a scan's.
-_COARSE_SHARE = 0.55
+_COARSE_SHARE = 0.4
+# The detector finds few faces that have every fault, so this share is left as photographed.
+_AS_PHOTOGRAPHED = 0.4
 
 
 class Batch(NamedTuple):
@@ -65,9 +67,7 @@ class VerifierTask:
             place = shift.real, shift.imag, math.log(size), math.cos(roll), math.sin(roll)
             truths.append((trust > 0, *place))
             trusts.append(trust)
-        pictures = np.array(crops)
-        log_light(pictures)
-        return Batch(torch.from_numpy(pictures), *map(torch.FloatTensor, (truths, trusts)))
+        return Batch(torch.from_numpy(np.array(crops)), *map(torch.FloatTensor, (truths, trusts)))
 
     def losses(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
         seen: Tensor = predict(network, batch.crops)
@@ -94,5 +94,7 @@ def _crop(random: Random, staging: Staging, middle: complex, side: complex) -> P
     if random.random() < _COARSE_SHARE:
         pixels = round(log_uniform(random, (SMALLEST - 1) * MARGIN, SIDE))
     window = Window(middle, side * MARGIN / pixels, pixels, pixels)
-    picture = photograph(staging.draw(window), random, 1.4, random)
-    return np.asarray(cv2.resize(picture, (SIDE, SIDE)), np.uint8)
+    picture = staging.draw(window)
+    if random.random() > _AS_PHOTOGRAPHED:
+        picture = photograph(picture, random, 1.4, random)
+    return standardised(np.asarray(cv2.resize(picture, (SIDE, SIDE)), np.uint8))

@@ -39,7 +39,7 @@ def rounded[N: Served](network: N, samples: Sequence[Pixels]) -> N:
     for layer, hook in zip(layers, hooks, strict=True):
         hook.remove()
         kernel = _rounded_kernel(layer.weight.flatten(1), moments[layer])
-        layer.weight.copy_(kernel.view_as(layer.weight))
+        layer.weight.copy_(kernel.reshape_as(layer.weight))
     return network
 
 
@@ -47,13 +47,13 @@ def _rounded_kernel(weights: Tensor, moments: Tensor) -> Tensor:
     """`weights` are (outputs, inputs), and `moments` the sums of the inputs' products."""
     damping = _DAMPING * moments.diagonal().mean() + 1e-9
     inverse = torch.linalg.inv(moments.double() + damping * torch.eye(len(moments)))
-    spill = torch.linalg.cholesky(inverse, upper=True).float()
+    spill = torch.linalg.cholesky(inverse, upper=True).float().contiguous()
     peaks = weights.abs().amax(1, keepdim=True)
     # The largest weight of an output sets its step, so it must stay as it is.
     pinned, steps = weights.abs() == peaks, peaks / _LEVELS
     exact = weights / steps
-    levels = exact.clone()
-    for i, column in enumerate(levels.T):
-        wanted = torch.where(pinned[:, i], exact[:, i], column.round().clamp(-_LEVELS, _LEVELS))
-        levels[:, i:] -= torch.outer((column - wanted) / spill[i, i], spill[i, i:])
-    return levels * steps
+    levels = exact.T.contiguous()
+    for i, row in enumerate(levels):
+        wanted = torch.where(pinned[:, i], exact[:, i], row.round().clamp(-_LEVELS, _LEVELS))
+        levels[i:].addr_(spill[i, i:], (wanted - row) / spill[i, i])
+    return levels.T * steps

@@ -37,5 +37,5 @@ $(VENV)/.serving: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.developing: pyproject.toml | $(BIN)/pip
-	$(PIP) install --editable '.[dev]'
+	$(PIP) install --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/.serving

@@ -52,7 +52,11 @@ class DetectorSettings:
     evidence_weight: float = 0.0
     """A detection's evidence over the logit of its score."""
     verifier_share: float = 0.0
-    """The verifier's share of that logit, where it has looked."""
+    evidence_share: float = 0.0
+    """Where the verifier has looked, its shares of the score's logit and of the evidence.
+
+    The second is less, since the landmarker tends to make the verifier's mistakes.
+    """
     verified_score: float = 0.0
     """A detection under this, after the verifier's look, is not worth a landmarker's time."""
 

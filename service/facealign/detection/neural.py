@@ -43,11 +43,14 @@ class NeuralDetector:
     def verify(self, photo: Photo, found: Sequence[Detection]) -> Sequence[Detection]:
         if self.verifier is None:
             return found
-        share, weight = self.settings.verifier_share, self.settings.evidence_weight
+        settings = self.settings
         seen, verified = looks(self.verifier, photo, [each.frame for each in found]), []
         for each, (frame, score) in zip(found, seen, strict=True):
-            logit = (1 - share) * bounded_logit(each.score) + share * bounded_logit(score)
-            verified.append(Detection(frame, bounded_score(logit), self.name, weight * logit))
+            own = bounded_logit(each.score)
+            change = bounded_logit(score) - own
+            joint = bounded_score(own + settings.verifier_share * change)
+            evidence = settings.evidence_weight * (own + settings.evidence_share * change)
+            verified.append(Detection(frame, joint, self.name, evidence))
         return verified
 
     def largest_in(self, width: float, height: float) -> float:

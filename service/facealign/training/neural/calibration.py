@@ -127,16 +127,14 @@ def fit_scores(
             logits = seen.face, bounded_logit(score), bounded_logit(second)
             rows.append((*logits, score, is_face, began_on_face))
     table = np.reshape(rows, (-1, 6))
-    faces, early, scores, (truth, began) = table[:, 0], table[:, 1:3], table[:, 3], table.T[4:] == 1
+    features, scores, (truth, began) = table[:, :3], table[:, 3], table.T[4:] == 1
     if min(truth.sum(), (~truth).sum()) < _LEAST_TRIALS:
         return landmarker.settings, detector.settings
     # Weighed without the landmarker, since these two decide whether it looks at all.
-    (weights,) = LogisticRegression().fit(early, truth).coef_
-    shares = weights / weights.sum()
-    verified = early @ shares
-    features = np.c_[faces, verified]
+    (early,) = LogisticRegression().fit(features[:, 1:], truth).coef_
+    verified = features[:, 1:] @ early / early.sum()
     curve = LogisticRegression().fit(features, truth)
-    (face_weight, evidence_weight), shift = curve.coef_[0].tolist(), curve.intercept_.item()
+    (face_weight, *weights), shift = curve.coef_[0].tolist(), curve.intercept_.item()
     kept = curve.predict(features)
     # One that only ended on a face is not needed: that face has a candidate of its own.
     needed = kept & truth & began
@@ -146,8 +144,9 @@ def fit_scores(
         replace(landmarker.settings, face_weight=face_weight, score_shift=shift),
         replace(
             detector.settings,
-            evidence_weight=evidence_weight,
-            verifier_share=float(shares[1]),
+            evidence_weight=sum(weights),
+            verifier_share=float(early[1] / early.sum()),
+            evidence_share=weights[1] / sum(weights),
             candidate_score=float(np.quantile(scores[needed], _LOST_CANDIDATES)),
             verified_score=bounded_score(float(np.quantile(verified[needed], _LOST_CANDIDATES))),
             sure_score=float(scores[order][false <= _UNSURE].min(initial=0.95)),

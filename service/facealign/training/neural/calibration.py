@@ -62,6 +62,8 @@ _MATCHED_RANKS = 0.75, 0.98
 # The share of faces that the candidate score and the verified score may each lose, and of false
 # ones above the sure score.
 _LOST_CANDIDATES, _UNSURE = 0.01, 0.01
+# Against a missed one. Nearly every held-out photo has faces, where many of users' have none.
+_FALSE_FACE_COST = 2
 
 Trial = tuple[Example, Prediction]
 
@@ -133,7 +135,7 @@ def fit_scores(
     # Weighed without the landmarker, since these two decide whether it looks at all.
     (early,) = LogisticRegression().fit(features[:, 1:], truth).coef_
     verified = features[:, 1:] @ early / early.sum()
-    curve = LogisticRegression().fit(features, truth)
+    curve = LogisticRegression().fit(features, truth, np.where(truth, 1, _FALSE_FACE_COST))
     (face_weight, *weights), shift = curve.coef_[0].tolist(), curve.intercept_.item()
     kept = curve.predict(features)
     # One that only ended on a face is not needed: that face has a candidate of its own.

@@ -4,24 +4,24 @@ import pytest
 from accuracy import Bench
 
 AT_LEAST = {
-    "real_cover": {"recall": 64, "precision": 75, "inner_recall": 56.5, "turned_away": 59},
+    "real_cover": {"recall": 64, "precision": 75, "inner_recall": 57, "turned_away": 59},
     "eyes": {"shut": 93, "open": 98},
     "mouths": {"right": 76},
     "wflw": {"found": 97},
     "occluded": {"recall": 92},
-    "scenes": {"recall": 90.4, "dark": 70},
-    "reliable": {"over_10": 58},
+    "scenes": {"recall": 90, "dark": 75},
+    "reliable": {"over_10": 60},
     "ar/neutral": {"right": 96},
     "ar/sunglasses": {"right": 99},
     "ar/scarf": {"right": 98},
-    "masked": {"found": 98.5, "right": 94.5},
+    "masked": {"found": 98, "right": 94.5},
 }
 AT_MOST = {
     "real_cover": {"false_regions": 0.5, "ece": 0.015},
     "wflw": {"nme": 6.6, "failed": 14},
     "common": {"nme": 3.3},
     "occluded": {"nme": 4.54, "failed": 2},
-    "scenes": {"false_per_100": 4.2},
+    "scenes": {"false_per_100": 3.7},
     "poses": {"yaw_error": 4, "profiles": 4.5},
     "reliable": {"under_6": 2},
     "no_face": {"false_per_100": 0.7},

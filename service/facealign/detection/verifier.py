@@ -11,7 +11,6 @@ from itertools import batched
 
 from facealign.interruption import checkpoint
 from facealign.photos.crop import cut_all
-from facealign.photos.light import standardised
 from facealign.photos.photo import Photo
 from facealign.runtime import Network
 from facealign.shape.frame import FaceFrame
@@ -32,8 +31,6 @@ def looks(
     for some in batched(frames, _CROPS_AT_ONCE, strict=False):
         checkpoint()
         crops = cut_all(photo, [frame.crop_to_photo(SIDE, MARGIN) for frame in some], SIDE)
-        for crop in crops:
-            standardised(crop, crop)
         (answers,) = network(crops)
         for frame, (logit, x, y, log_size, cos, sin) in zip(some, answers.tolist(), strict=True):
             shift = complex(x, y) * cmath.rect(frame.size, frame.roll)

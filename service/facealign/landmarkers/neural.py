@@ -14,7 +14,6 @@ from facealign.interruption import checkpoint
 from facealign.landmarkers.base import Confidence, Placement
 from facealign.landmarkers.prediction import Prediction
 from facealign.photos.crop import cut_all
-from facealign.photos.light import standardised
 from facealign.photos.photo import Photo
 from facealign.runtime import Network
 from facealign.shape import scheme
@@ -130,10 +129,7 @@ class NeuralLandmarker:
         for some in batched(frames, _CROPS_AT_ONCE, strict=False):
             checkpoint()
             maps = [frame.crop_to_photo(side, margin, mirrored=mirrored) for frame in some]
-            crops = cut_all(photo, maps, side)
-            if self.settings.standardise:
-                for crop in crops:
-                    standardised(crop, crop)
+            crops = cut_all(photo, maps, side, standardise=self.settings.standardise)
             outputs = self.network(crops)
             for i, (frame, to_photo) in enumerate(zip(some, maps, strict=True)):
                 yield _in_photo(frame, to_photo, [output[i] for output in outputs], mirrored)

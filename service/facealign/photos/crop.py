@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from facealign.arrays import Floats, Pixels
+from facealign.photos.light import standardised
 from facealign.photos.photo import Photo, View
 
 # A crop may be enlarged this little from a coarser view, which is quicker to decode.
@@ -31,7 +32,9 @@ def warp(view: View, crop_to_photo: Floats, width: int, height: int) -> Pixels:
     return np.asarray(cv2.warpAffine(view.pixels, matrix, (width, height), flags=flags), np.uint8)
 
 
-def cut_all(photo: Photo, crops_to_photo: Sequence[Floats], side: int) -> Pixels:
+def cut_all(
+    photo: Photo, crops_to_photo: Sequence[Floats], side: int, *, standardise: bool = True
+) -> Pixels:
     """Square crops (n, side, side, 3) for a network."""
     scales = list(map(_scale, crops_to_photo))
     if _THRIFT * max(scales) > photo.decoded_scale:
@@ -41,6 +44,8 @@ def cut_all(photo: Photo, crops_to_photo: Sequence[Floats], side: int) -> Pixels
         warp(photo.view(min(scale, photo.decoded_scale)), matrix, side, side)
         for scale, matrix in zip(scales, crops_to_photo, strict=True)
     ]
+    if standardise:
+        crops = [standardised(crop, crop) for crop in crops]
     return crops[0][None] if len(crops) == 1 else np.stack(crops)
 
 

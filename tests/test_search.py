@@ -178,6 +178,21 @@ def test_the_verifier_frames_a_face_better_and_doubts_a_lookalike(model, portrai
     assert errors(face.frame) == pytest.approx([0] * 3, abs=0.6)
 
 
+@pytest.mark.parametrize("in_score", [True, False])
+def test_the_verifier_has_one_share_of_the_score_and_another_of_the_evidence(
+    model, portrait, in_score
+):
+    bundled = model.detectors["neural"]
+    shares = {"verifier_share": float(in_score), "evidence_share": float(not in_score)}
+    detector = replace(bundled, settings=replace(bundled.settings, **shares))
+    undecided = Detection(FaceFrame.around(model.align(portrait).faces[0].landmarks), 0.5, "neural")
+    (face,) = detector.verify(Photo.open(portrait), [undecided])
+    if in_score:
+        assert (face.score > 0.9, face.evidence) == (True, 0)
+    else:
+        assert (face.score, face.evidence > 2) == (0.5, True)
+
+
 def test_a_small_photo_with_no_face_is_scanned_once(model):
     answer = model.align(encode(cv2.resize(samples.coffee(), (640, 480)), "jpeg"))
     assert (answer.faces, answer.min_face_size) == ((), 24)

@@ -21,7 +21,9 @@ from pathlib import Path
 from soak import CLIENTS, Worker, portrait, running, saved
 
 PHOTO = saved(portrait(640, 480))
-ROUNDS, SECONDS, CALLS = 3, 2.0, 100
+ROUNDS, SECONDS = 3, 2.0
+# The overhead is a small difference of large times, so the sides take many short turns.
+TURNS, CALLS = 150, 20
 
 # Answers each line with the CPU time of that many Python calls.
 PYTHON_CALLS = """
@@ -97,7 +99,7 @@ def compare_overheads(checkouts: list[Path]) -> None:
             python = subprocess.Popen(command, 0, env=env, stdin=pipe, stdout=pipe)
             stack.enter_context(python).stdin.write(PHOTO)
             sides.append((stack.enter_context(running(1, env)), python))
-        rounds = [[added_seconds(*side) for side in sides] for _ in range(3 * ROUNDS)]
+        rounds = [[added_seconds(*side) for side in sides] for _ in range(TURNS)]
     for checkout, added in zip(checkouts, zip(*rounds, strict=True), strict=True):
         print(f"{checkout}: HTTP adds {statistics.median(added) * 1e3:.2f} ms of CPU time")
 

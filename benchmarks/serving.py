@@ -23,7 +23,7 @@ from soak import CLIENTS, Worker, portrait, running, saved
 PHOTO = saved(portrait(640, 480))
 ROUNDS, SECONDS = 3, 2.0
 # The overhead is a small difference of large times, so the sides take many short turns.
-TURNS, CALLS = 150, 20
+TURNS, CALLS = 80, 20
 
 # Answers each line with the CPU time of that many Python calls.
 PYTHON_CALLS = """

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from hypothesis import example as also
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from label_samples import pts
@@ -276,6 +277,7 @@ def test_labels_follow_the_pixels_through_every_augmentation(example):
 
 @settings(max_examples=50)
 @given(st.integers(), st.floats(0, 0.3))
+@also(40234582, 0.0)  # So steep a warp that its inverse converges slowly.
 def test_a_warp_and_its_inverse_agree(seed, lip_gap):
     points = HEAD + 1j * lip_gap * (HEAD.imag > HEAD[scheme.LIP_GAPS[1, 0]].imag + 0.02)
     warp = Warp(Random(seed), points, turn=True)

@@ -47,7 +47,7 @@ class Warp:
             below = (points.imag - self._lip.imag) / self._gap
             points = points + 1j * self._jaw_drop(points) * below.clip(0, 1)
         bent = points
-        for _ in range(5):
+        for _ in range(10):
             bent = points - self._shift(bent)
         return bent
 

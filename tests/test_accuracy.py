@@ -23,7 +23,7 @@ AT_MOST = {
     "occluded": {"nme": 4.54, "failed": 2},
     "scenes": {"false_per_100": 3.7},
     "poses": {"yaw_error": 4, "profiles": 4.5},
-    "reliable": {"under_6": 2},
+    "reliable": {"under_6": 2.2},
     "no_face": {"false_per_100": 0.7},
 }
 

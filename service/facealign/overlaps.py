@@ -43,9 +43,9 @@ def _without_rivals(faces: list[Face]) -> list[Face]:
     headings = np.exp(1j * np.radians([face.pose.roll for face in faces]))
 
     def loses(some: slice) -> Flags:
-        near = np.abs(centres[some, None] - centres) < _RIVAL_REACH * np.minimum(
-            sizes[some, None], sizes
-        )
+        apart: Floats = np.abs(centres[some, None] - centres)
+        smaller: Floats = np.minimum(sizes[some, None], sizes)
+        near = apart < _RIVAL_REACH * smaller
         turned = (headings[some, None] / headings).real < math.cos(math.radians(_RIVAL_ROLL))
         beaten: Flags = near & turned & (merits[some, None] < merits)
         return beaten

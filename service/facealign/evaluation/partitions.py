@@ -46,7 +46,8 @@ def partition_pixels(shape: Floats, partition: Indices, width: int, height: int)
     lookup[cells[ys, xs]] = partition
     on_face = (distance <= _REACH * np.ptp(shape, axis=0).max()).astype(np.uint8)
     cv2.fillConvexPoly(on_face, cv2.convexHull(places), (1,))
-    return np.asarray(np.where(on_face, lookup[cells], COUNT))
+    partitions: Indices = np.where(on_face, lookup[cells], COUNT)
+    return partitions
 
 
 def draw_order(partition: Indices, rng: np.random.Generator) -> Indices:

@@ -99,7 +99,8 @@ def fit_quadratics(summits: Floats) -> tuple[Points, Ellipses]:
     """
     weights = (summits / summits.max(2, keepdims=True)) ** 2
     system = (weights @ _PRODUCTS + _RIDGE).reshape(*summits.shape[:2], 6, 6)
-    solved = np.linalg.solve(system, ((weights * -np.log(summits)) @ _TERMS)[..., None])[..., 0]
+    heights: Floats = (weights * -np.log(summits)) @ _TERMS
+    solved: Floats = np.linalg.solve(system, heights[..., None])[..., 0]
     free = Ellipses(solved[..., 0], solved[..., 1] + 1j * solved[..., 2])
     # A step of mean shift finds the mode between the cells.
     pulls = summits * _NEARNESS

@@ -36,6 +36,8 @@ $(VENV)/.serving: pyproject.toml | $(BIN)/pip
 	$(PIP) install --editable .
 	touch $@
 
+# uv unpacks Torch's gigabytes in under half of pip's time.
 $(VENV)/.developing: pyproject.toml | $(BIN)/pip
-	$(PIP) install --no-compile --editable '.[dev]'
+	$(PIP) install uv
+	$(BIN)/uv pip install --python $(BIN)/python --editable '.[dev]'
 	touch $@ $(VENV)/.serving

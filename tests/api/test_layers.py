@@ -43,9 +43,9 @@ async def count_faces(socket: WebSocket):
 
 @pytest.fixture(scope="module")
 def extended():
-    guarded = functools.partial(application.FastAPIOffline, dependencies=[Depends(guard)])
+    guarded = functools.partial(application.FastAPI, dependencies=[Depends(guard)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(application, "FastAPIOffline", guarded)
+        patch.setattr(application, "FastAPI", guarded)
         app = application.create_app(Settings(api_keys="secret", cors_origins=ORIGIN))
     app.get("/v1/broken", include_in_schema=False)(broken)
     app.websocket("/v1/frames")(count_faces)

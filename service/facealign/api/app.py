@@ -9,7 +9,6 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
@@ -66,14 +65,12 @@ def openapi() -> dict[str, Any]:
 
 
 def _routes() -> FastAPI:
-    app = FastAPIOffline(
+    app = FastAPI(
         title="facealign",
         version=version("facealign"),
         description=_DESCRIPTION,
         servers=[{"url": "."}],  # Relative to the document, so a proxy may add a path prefix.
-        docs_url=None,
-        redoc_url=None,
-        static_url="/docs/static",
+        docs=None,  # FastAPI's own page loads Swagger UI from the internet.
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},
         lifespan=_lifespan,
@@ -82,6 +79,7 @@ def _routes() -> FastAPI:
     for routes in (alignment, check, track, evaluation, models, health, pages):
         app.include_router(routes.router)
     app.mount("/static", StaticFiles(directory=pages.STATIC))
+    app.mount("/docs/static", StaticFiles(packages=[("fastapi_offline", "static")]))
     generate = app.openapi
     app.openapi = lambda: complete(generate())  # type: ignore[method-assign]
     return app

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from fastapi import APIRouter
-from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.responses import HTMLResponse
 
 STATIC = Path(__file__).parents[1] / "static"
@@ -24,12 +23,5 @@ def page() -> HTMLResponse:
 
 
 @router.get("/docs")
-async def docs() -> HTMLResponse:
-    return get_swagger_ui_html(
-        openapi_url="openapi.json",
-        title="facealign API reference",
-        swagger_js_url="docs/static/swagger-ui-bundle.js",
-        swagger_css_url="docs/static/swagger-ui.css",
-        swagger_favicon_url="static/icon.svg",
-        swagger_ui_parameters={"validatorUrl": None},
-    )
+def docs() -> HTMLResponse:
+    return HTMLResponse((STATIC / "docs.html").read_bytes())

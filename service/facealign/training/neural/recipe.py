@@ -68,7 +68,8 @@ _PLENTY_OF_FACES, _PLENTY_OF_SECONDS = 7000, 4 * 3600
 _FACES_FOR_SHAPES, _FACES_FOR_CALIBRATION = 3000, 200
 # A lookalike is drawn this many times its score as often as a plain background.
 _LOOKALIKE_SHARE, _BAD_MISTAKE = 6, 0.25
-_INT8_BATCHES = 8
+# One batch sets int8's ranges well enough for a trial. Rounding the kernels takes more.
+_TRIAL_BATCHES, _ROUNDING_BATCHES = 1, 8
 
 
 class _Files(NamedTuple):
@@ -154,12 +155,12 @@ class Recipe:
         schedule = self._schedule(self._budget.detector * (1 - _VERIFIER_TIME), _DETECTOR_RATE)
         for share in _LOOKALIKES:
             fit(network, task, schedule, checkpoint, share)
-            export(network, _samples(task), folder / detection.NETWORK_FILE)
+            export(network, _samples(task, _TRIAL_BATCHES), folder / detection.NETWORK_FILE)
             found = self._lookalikes(folder, lessons, share)
             mistakes = [(lessons.scenes[c.scene], c.frame) for c in found if c.score > _BAD_MISTAKE]
             task = replace(task, lookalikes=[*task.lookalikes, *mistakes])
         self._steps["detector"] = fit(network, task, schedule, checkpoint)
-        _write(network, _samples(task), folder)
+        _write(network, task, folder)
 
     def _train_landmarks(self, folder: Path) -> Lessons:
         """The detector must be in `folder`: this network learns to refuse its mistakes."""
@@ -172,10 +173,9 @@ class Recipe:
         # Pairs of crops teach steadiness, but show half as many faces, so they come late.
         task = self._task(lessons, mistakes, views=2)
         network = self._fit(task, 1)
-        samples = _samples(task)
         if self._start:
-            network = self._no_worse(network, samples, folder / landmarks.NETWORK_FILE)
-        _write(network, samples, folder)
+            network = self._no_worse(network, task, folder / landmarks.NETWORK_FILE)
+        _write(network, task, folder)
         return lessons
 
     def _train_verifier(self, folder: Path, lessons: Lessons) -> None:
@@ -192,7 +192,7 @@ class Recipe:
         task = VerifierTask(renderer, lessons.unplaced, _VERIFIER_BATCH)
         schedule = self._schedule(self._budget.detector * _VERIFIER_TIME, _VERIFIER_RATE)
         self._steps["verifier"] = fit(network, task, schedule, self._checkpoints / "verifier.pt")
-        _write(network, _samples(task), folder)
+        _write(network, task, folder)
 
     @cached_property
     def _first_lessons(self) -> Lessons:
@@ -246,11 +246,9 @@ class Recipe:
             rate *= faces * math.sqrt(min(seconds / _PLENTY_OF_SECONDS, 1))
         return Schedule(seconds, rate)
 
-    def _no_worse(
-        self, network: LandmarkNetwork, samples: Sequence[Pixels], path: Path
-    ) -> LandmarkNetwork:
+    def _no_worse(self, network: LandmarkNetwork, task: Task, path: Path) -> LandmarkNetwork:
         """Of the start, the end and half way between, what does best on the held-out faces."""
-        start = self._begin(LandmarkNetwork())
+        start, samples = self._begin(LandmarkNetwork()), _samples(task, _TRIAL_BATCHES)
 
         def error(blend: LandmarkNetwork) -> float:
             export(blend, samples, path)
@@ -308,13 +306,13 @@ def _to_refuse(found: Sequence[Candidate], among: Sequence[Scene | Example]) -> 
     return [Example(among[c.scene].photo, c.frame, _LOOKALIKE_SHARE * c.score) for c in found]
 
 
-def _write(network: Served, samples: Sequence[Pixels], folder: Path) -> None:
-    files = _FILES[type(network)]
+def _write(network: Served, task: Task, folder: Path) -> None:
+    files, samples = _FILES[type(network)], _samples(task, _ROUNDING_BATCHES)
     export(rounded(network, samples), samples, folder / files.served)
     save_weights(network, folder / files.weights)
 
 
-def _samples(task: Task) -> list[Pixels]:
+def _samples(task: Task, count: int) -> list[Pixels]:
     random = Random(0)
-    batches = (task.batch(random)[0].numpy() for _ in range(_INT8_BATCHES))
+    batches = (task.batch(random)[0].numpy() for _ in range(count))
     return [some for b in batches for some in np.array_split(b, max(1, b.size // 400_000))]

@@ -148,7 +148,9 @@ def main() -> None:
         for contender, (cpu, wall) in times[name].items():
             ratios = "{:7.2f}{:7.2f}".format(*(cpu, wall) / times[name][racers[0]])
             print(f"{name:17}{contender:20}{cpu:9.2f}{wall:9.2f}{ratios}", flush=True)
-    if args.no_accuracy or not args.data.is_dir():
+    if args.no_accuracy:
+        return
+    if not args.data.is_dir():
         print("Accuracy was not measured: it needs --data.")
         return
 

@@ -30,7 +30,7 @@ from facealign.shape import scheme
 from facealign.shape.frame import FaceFrame
 from facealign.shape.plane import as_points, as_xy
 from facealign.store.catalogue import Catalogue
-from facealign.training.neural import batches, labelling, lookalikes, loop, recipe
+from facealign.training.neural import batches, going_on, labelling, lookalikes, loop, recipe
 from facealign.training.neural.calibration import fit_points, with_visibility_of
 from facealign.training.neural.conventions import Convention, comparable, under_moustache
 from facealign.training.neural.covering import covered_copies
@@ -77,6 +77,12 @@ def renderer_of(face):
     return Renderer([face], wall, wall, Occluder(draw_sprites(np.random.default_rng(0), 2), []))
 
 
+def bundled_network():
+    network = LandmarkNetwork().eval()
+    load_weights(network, Catalogue().resolve("default").folder / LANDMARK_WEIGHTS)
+    return network
+
+
 def train(store, *arguments, minutes=0.03):
     flags = ["--store", store, "--landmarks-minutes", minutes]
     return main(["train", *map(str, [*arguments, *flags])])
@@ -120,6 +126,30 @@ def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
         m.align(photo).faces for m in (model, facealign.load("custom", store=tmp_path))
     )
     assert point_errors(after.landmarks, before.landmarks).mean() < 1.5
+    assert after.sigma.mean() < 1.05 * before.sigma.mean()
+    network = LandmarkNetwork()
+    load_weights(network, tmp_path / "custom" / "1" / LANDMARK_WEIGHTS)
+    variances = (each.to_8[0][1].running_var for each in (network, bundled_network()))
+    assert torch.equal(*variances)
+
+
+def test_going_on_at_a_rate_of_nothing_changes_nothing(example, tmp_path):
+    network, task = bundled_network(), LandmarkTask(renderer_of(example), pool_of([]), 2, 1)
+    assert loop.fit(network, task, loop.Schedule(1e-6, 0, keeps_norms=True), tmp_path / "a.pt")
+    torch.testing.assert_close(network.state_dict(), bundled_network().state_dict())
+
+
+@pytest.mark.parametrize(("grown", "left"), [(0.2, 0), (-0.2, -0.2)])
+def test_deviations_that_grew_are_taken_back_and_those_that_shrank_stay(example, grown, left):
+    start, network = bundled_network(), bundled_network()
+    task = LandmarkTask(renderer_of(example), pool_of([]), 4, 1)
+    samples, unseen = (task.batch(Random(seed)).crops for seed in (0, 1))
+    network.head.narrow(torch.full((68, 2), -grown))
+    going_on.keep_as_sure(start, network, [samples.numpy()])
+    before, after = (predict(each, unseen) for each in (start, network))
+    growth = (after.factors - before.factors).mean((0, 1)).tolist()
+    assert growth == pytest.approx([left, left, 0], abs=0.01)
+    assert torch.equal(after.points, before.points)
 
 
 @pytest.mark.parametrize(
@@ -333,8 +363,7 @@ def test_a_convention_is_measured_only_in_the_first_folders_poses(example):
 
 
 def test_rounded_kernels_move_the_points_less_than_plain_rounding(example):
-    exact = LandmarkNetwork().eval()
-    load_weights(exact, Catalogue().resolve("default").folder / LANDMARK_WEIGHTS)
+    exact = bundled_network()
     task = LandmarkTask(renderer_of(example), pool_of([]), 48, 1)
     samples, unseen = (task.batch(Random(seed)).crops for seed in (0, 1))
     careful, plain = rounded(exact, [samples.numpy()]), copy.deepcopy(exact)
@@ -406,9 +435,7 @@ def test_a_teacher_that_is_worse_than_its_pupil_labels_nothing(flagged, dino, tm
 
 
 def test_a_better_teacher_labels_the_unlabelled_faces(flagged, folder, tmp_path, monkeypatch):
-    skilled = LandmarkNetwork()
-    load_weights(skilled, Catalogue().resolve("default").folder / LANDMARK_WEIGHTS)
-    monkeypatch.setattr(recipe, "Teacher", lambda name: skilled)
+    monkeypatch.setattr(recipe, "Teacher", lambda name: bundled_network())
     flags = ["--teacher", "--teacher-minutes", 1e-6, "--detector-minutes", 0.01]
     assert train(tmp_path, flagged, "--unlabelled", folder, *flags, minutes=0.01) == 0
     settings = manifests(tmp_path)[0]["training"]["settings"]

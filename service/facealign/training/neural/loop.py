@@ -35,6 +35,9 @@ class Schedule:
 
     seconds: float
     rate: float
+    keeps_norms: bool = False
+    """Whether batch norm's statistics stay as they are. They would be those of the new pictures
+    within a few steps, however low the rate."""
 
     def rate_at(self, spent: float) -> float:
         done = spent / self.seconds
@@ -71,6 +74,9 @@ def fit(
 ) -> int:
     """Train until the share `until` of the time is spent, and return the steps taken in all."""
     network.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.train(not schedule.keeps_norms)
     optimiser = Optimiser(network)
     spent, steps = 0.0, 0
     if checkpoint.exists():

@@ -97,6 +97,11 @@ class PeakHead(nn.Module):
             points = maps @ self.cells + offsets * 0.1
         return Peaks(points, factors, hidden.squeeze(2), logs, classes, yaw.squeeze(1))
 
+    @torch.no_grad()
+    def narrow(self, logs: Tensor) -> None:
+        """Divide each point's two deviations by the exponentials of `logs` (68, 2)."""
+        self.bias[:, 2:4] -= logs
+
 
 class LandmarkNetwork(nn.Module):
     """A U-net from a face's crop to response maps at stride 8."""

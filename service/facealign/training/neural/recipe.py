@@ -1,6 +1,5 @@
 """The stages of training a neural model. Each keeps its result, so a second run resumes."""
 
-import copy
 import math
 import shutil
 import sys
@@ -24,7 +23,7 @@ from facealign.landmarkers import neural as landmarks
 from facealign.runtime import Network
 from facealign.shape.pdm import ShapeModel
 from facealign.store.manifest import StoredModel
-from facealign.training.neural import calibration, lookalikes
+from facealign.training.neural import calibration, going_on, lookalikes
 from facealign.training.neural.corpus import Corpus, Labeller, Lessons
 from facealign.training.neural.detector_task import DetectorTask
 from facealign.training.neural.device import DEVICE
@@ -48,7 +47,6 @@ from facealign.training.neural.weights import (
     DETECTOR_WEIGHTS,
     LANDMARK_WEIGHTS,
     VERIFIER_WEIGHTS,
-    blended,
     load_weights,
     save_weights,
 )
@@ -174,7 +172,10 @@ class Recipe:
         task = self._task(lessons, mistakes, views=2)
         network = self._fit(task, 1)
         if self._start:
-            network = self._no_worse(network, task, folder / landmarks.NETWORK_FILE)
+            start, samples = self._begin(LandmarkNetwork()), _samples(task, _TRIAL_BATCHES)
+            going_on.keep_as_sure(start, network, samples)
+            path = folder / landmarks.NETWORK_FILE
+            network = going_on.best_blend(start, network, samples, lessons.held_out, path)
         _write(network, task, folder)
         return lessons
 
@@ -244,21 +245,7 @@ class Recipe:
         if self._start:
             faces = min(len(self._corpus.labelled.faces) / _PLENTY_OF_FACES, 1)
             rate *= faces * math.sqrt(min(seconds / _PLENTY_OF_SECONDS, 1))
-        return Schedule(seconds, rate)
-
-    def _no_worse(self, network: LandmarkNetwork, task: Task, path: Path) -> LandmarkNetwork:
-        """Of the start, the end and half way between, what does best on the held-out faces."""
-        start, samples = self._begin(LandmarkNetwork()), _samples(task, _TRIAL_BATCHES)
-
-        def error(blend: LandmarkNetwork) -> float:
-            export(blend, samples, path)
-            served = landmarks.NeuralLandmarker(Network(path), calibration.UNFITTED_LANDMARKER)
-            return calibration.mean_error(served, self._first_lessons.held_out)
-
-        blends = [copy.deepcopy(network) for _ in range(3)]
-        for blend, share in zip(blends, (0, 0.5, 1), strict=True):
-            blend.load_state_dict(blended(start.state_dict(), network.state_dict(), share))
-        return min(blends, key=error)
+        return Schedule(seconds, rate, keeps_norms=self._start is not None)
 
     def _mistakes(self, folder: Path, lessons: Lessons) -> list[Example]:
         """The finished detector's, for the networks after it to refuse."""

@@ -74,7 +74,7 @@ def example(folder, portrait):
 
 def renderer_of(face):
     wall = [Example(face.photo, FaceFrame(400, 60, 60))]
-    return Renderer([face], wall, wall, Occluder(draw_sprites(np.random.default_rng(0), 2), []))
+    return Renderer([face], wall, wall, Occluder(draw_sprites(0, 2), []))
 
 
 def bundled_network():

@@ -110,7 +110,7 @@ class Corpus:
         faces = with_yaws(list(map(conventions.under_moustache, sources.labelled())))
         self.labelled = Lessons(faces, sources.labelled(validation=True), sources.whole_scenes())
         rng, scenes = np.random.default_rng(0), self.labelled.scenes
-        self._occluder = Occluder(draw_sprites(rng), sources.cutouts())
+        self._occluder = Occluder(draw_sprites(0), sources.cutouts())
         count = min(_MOST_BACKGROUNDS, 300 + _BACKGROUNDS_A_SCENE * len(scenes))
         self._empties = backgrounds(scenes, count, rng, is_near)
         self._blanks = backgrounds(scenes, count, rng, is_touching)

@@ -21,10 +21,7 @@ def covered_copies(
     faces: Iterable[Example], cutouts: Sequence[Sprite], seed: int = 1
 ) -> Iterator[tuple[Pixels, Flags]]:
     """Each face's photo with something pasted on the face, and the points that it covers."""
-    random, occluder = (
-        Random(seed),
-        Occluder(draw_sprites(np.random.default_rng(seed), 40), cutouts),
-    )
+    random, occluder = Random(seed), Occluder(draw_sprites(seed, 40), cutouts)
     for face in faces:
         photo, points = face.photo, Staging.plain(face).points
         pixels, covered = photo.view(1).pixels, np.zeros(scheme.COUNT, bool)

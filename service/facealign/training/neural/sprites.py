@@ -1,9 +1,9 @@
 """Things to paste over faces: drawn ones, and the user's cut-outs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import cv2
@@ -82,7 +82,8 @@ def _with_bleed(pixels: Pixels) -> Pixels:
     return pixels
 
 
-def draw_sprites(rng: np.random.Generator, count: int = _DRAWN_OF_EACH_KIND) -> list[Sprite]:
+@cache
+def draw_sprites(seed: int, count: int = _DRAWN_OF_EACH_KIND) -> Sequence[Sprite]:
     """`count` made-up sprites of each kind."""
     painters: dict[Kind, Callable[[np.random.Generator], tuple[Floats, Floats, float]]] = {
         Kind.SUNGLASSES: lambda rng: _glasses(rng, dark=True),
@@ -95,7 +96,7 @@ def draw_sprites(rng: np.random.Generator, count: int = _DRAWN_OF_EACH_KIND) -> 
         Kind.PAINT: _paint,
         Kind.HEADGEAR: _headgear,
     }
-    sprites = []
+    rng, sprites = np.random.default_rng(seed), []
     for kind, paint in painters.items():
         for _ in range(count):
             colour, alpha, aspect = paint(rng)

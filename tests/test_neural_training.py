@@ -77,10 +77,14 @@ def renderer_of(face):
     return Renderer([face], wall, wall, Occluder(draw_sprites(0, 2), []))
 
 
-def bundled_network():
+def network_in(version):
     network = LandmarkNetwork().eval()
-    load_weights(network, Catalogue().resolve("default").folder / LANDMARK_WEIGHTS)
+    load_weights(network, version / LANDMARK_WEIGHTS)
     return network
+
+
+def bundled_network():
+    return network_in(Catalogue().resolve("default").folder)
 
 
 def train(store, *arguments, minutes=0.03):
@@ -127,8 +131,7 @@ def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
     )
     assert point_errors(after.landmarks, before.landmarks).mean() < 1.5
     assert after.sigma.mean() < 1.05 * before.sigma.mean()
-    network = LandmarkNetwork()
-    load_weights(network, tmp_path / "custom" / "1" / LANDMARK_WEIGHTS)
+    network = network_in(tmp_path / "custom" / "1")
     variances = (each.to_8[0][1].running_var for each in (network, bundled_network()))
     assert torch.equal(*variances)
 

@@ -7,7 +7,10 @@ weights that are still to be rounded make up for each one's error.
 import copy
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from scipy import linalg
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -19,6 +22,8 @@ _LEVELS = 64
 _DAMPING = 0.01
 
 
+# BLAS threads spin on one another: beside other work, two take three times as long as one.
+@threadpool_limits.wrap(1, "blas")
 @torch.no_grad()
 def rounded[N: Served](network: N, samples: Sequence[Pixels]) -> N:
     """A copy with values that the quantiser keeps. `samples` are batches of typical pictures."""
@@ -30,8 +35,9 @@ def rounded[N: Served](network: N, samples: Sequence[Pixels]) -> N:
     def add(layer: nn.Conv2d, inputs: tuple[Tensor]) -> None:
         assert not isinstance(layer.padding, str)
         patches = functional.unfold(inputs[0], layer.kernel_size, 1, layer.padding, layer.stride)
-        rows = patches.mT.flatten(0, 1)
-        moments[layer].addmm_(rows.T, rows)
+        columns = patches.transpose(0, 1).flatten(1).numpy()
+        # NumPy computes only half of a symmetric product.
+        moments[layer] += torch.from_numpy(columns @ columns.T)
 
     hooks = [layer.register_forward_pre_hook(add) for layer in layers]
     for batch in samples:
@@ -46,8 +52,10 @@ def rounded[N: Served](network: N, samples: Sequence[Pixels]) -> N:
 def _rounded_kernel(weights: Tensor, moments: Tensor) -> Tensor:
     """`weights` are (outputs, inputs), and `moments` the sums of the inputs' products."""
     damping = _DAMPING * moments.diagonal().mean() + 1e-9
-    inverse = torch.linalg.inv(moments.double() + damping * torch.eye(len(moments)))
-    spill = torch.linalg.cholesky(inverse, upper=True).float().contiguous()
+    damped = moments.double() + damping * torch.eye(len(moments))
+    # The upper Cholesky factor of the inverse, with only a triangle to invert.
+    upper = np.flip(linalg.cholesky(damped.flip(0, 1), lower=True))
+    spill = torch.from_numpy(linalg.inv(upper)).float().contiguous()
     peaks = weights.abs().amax(1, keepdim=True)
     # The largest weight of an output sets its step, so it must stay as it is.
     pinned, steps = weights.abs() == peaks, peaks / _LEVELS

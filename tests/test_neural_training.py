@@ -2,9 +2,11 @@
 
 import cmath
 import copy
+import io
 import json
 import shutil
 from collections import namedtuple
+from contextlib import redirect_stderr
 from dataclasses import replace
 from itertools import count, islice
 from random import Random
@@ -110,28 +112,46 @@ def test_photos_and_labels_alone_give_a_model_and_a_second_run_resumes(folder, t
     assert np.isfinite(face.landmarks).all()
 
 
+@pytest.fixture(scope="module")
+def trained_on(folder, flagged, dino, tmp_path_factory):
+    """The store and the messages of a run that goes on from `default`, with a poor teacher."""
+    store = tmp_path_factory.mktemp("store")
+    flags = [
+        "--from",
+        "default",
+        "--licence",
+        "Ours",
+        "--teacher",
+        dino,
+        "--teacher-minutes",
+        0.002,
+    ]
+    with pytest.MonkeyPatch.context() as patch, redirect_stderr(io.StringIO()) as messages:
+        # Every machine takes the same steps.
+        patch.setattr(loop, "time", SimpleNamespace(monotonic=count(0, 0.1).__next__))
+        assert train(store, folder, f"{flagged}=2.5", *flags) == 0
+    return SimpleNamespace(store=store, messages=messages.getvalue())
+
+
 def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
-    folder, tmp_path, model, portrait, monkeypatch
+    trained_on, flagged, model, portrait
 ):
-    # Every machine takes the same steps.
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=count(0, 0.1).__next__))
-    other = shutil.copytree(folder, tmp_path / "more")
-    assert train(tmp_path, folder, f"{other}=2.5", "--from", "default", "--licence", "Ours") == 0
-    (made,), start = manifests(tmp_path), Catalogue().resolve("default").manifest
+    store = trained_on.store
+    (made,), start = manifests(store), Catalogue().resolve("default").manifest
     assert made["licence"].startswith(start.licence)
     assert made["licence"].endswith("Ours")
     for name in ("detector.onnx", "verifier.onnx"):
         assert made["files"][name] == start.files[name]
-    assert made["training"]["settings"]["folders"]["more"] == 2.5
+    assert made["training"]["settings"]["folders"][flagged.name] == 2.5
     assert made["training"]["settings"]["steps"]["landmarks"] > 15
     # A mirrored, darker photo is not one that it was given.
     photo = portrait[:, ::-1] // 2
     (before,), (after,) = (
-        m.align(photo).faces for m in (model, facealign.load("custom", store=tmp_path))
+        m.align(photo).faces for m in (model, facealign.load("custom", store=store))
     )
     assert point_errors(after.landmarks, before.landmarks).mean() < 1.5
     assert after.sigma.mean() < 1.05 * before.sigma.mean()
-    network = network_in(tmp_path / "custom" / "1")
+    network = network_in(store / "custom" / "1")
     variances = (each.to_8[0][1].running_var for each in (network, bundled_network()))
     assert torch.equal(*variances)
 
@@ -428,13 +448,11 @@ def flagged(folder, tmp_path_factory):
     return flagged
 
 
-def test_a_teacher_that_is_worse_than_its_pupil_labels_nothing(flagged, dino, tmp_path, capsys):
-    flags = ["--teacher", dino, "--teacher-minutes", 0.02, "--from", "default"]
-    assert train(tmp_path, flagged, *flags) == 0
-    settings = manifests(tmp_path)[0]["training"]["settings"]
+def test_a_teacher_that_is_worse_than_its_pupil_labels_nothing(trained_on):
+    settings = manifests(trained_on.store)[0]["training"]["settings"]
     assert settings["steps"]["teacher"] > 0
     assert not settings["teacher_labelled"]
-    assert "--teacher-minutes" in capsys.readouterr().err
+    assert "--teacher-minutes" in trained_on.messages
 
 
 def test_a_better_teacher_labels_the_unlabelled_faces(flagged, folder, tmp_path, monkeypatch):

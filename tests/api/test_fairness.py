@@ -132,8 +132,10 @@ def test_a_crowds_answer_is_the_python_calls(client, model, crowd):
         assert points(face) == pytest.approx(points(wanted), abs=0.02)
 
 
-def test_a_batchs_answer_may_be_larger_than_the_scratch_space(small, crowd):
-    alone = small.client.post("/v1/align", content=crowd)
-    count = 21_000_000 // len(alone.content) + 1
-    batch = small.client.post("/v1/align/batch", files=[("images", ("a", crowd))] * count)
+def test_a_batchs_answer_may_be_larger_than_the_scratch_space(small, portrait_jpeg):
+    query = {"crop": "arcface", "crop_size": 1024}
+    alone = small.client.post("/v1/align", params=query, content=portrait_jpeg)
+    count = 21_000_000 // len(alone.raise_for_status().content) + 1
+    files = [("images", ("a", portrait_jpeg))] * count
+    batch = small.client.post("/v1/align/batch", params=query, files=files)
     assert batch.json()["results"] == [{"filename": "a"} | alone.json()] * count

@@ -43,8 +43,8 @@ def run_worker(
     gc.enable()
     config = uvicorn.Config(
         app,
-        # httptools is quicker, but holds headers of any size, and drops the body of a request that
-        # offers HTTP/2, as the first of Java's HttpClient does.
+        # httptools is quicker, but drops the body of a request that offers HTTP/2, as the first of
+        # Java's HttpClient does.
         http="h11",
         h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
         ws_max_size=settings.max_frame_bytes,

@@ -116,16 +116,8 @@ def test_photos_and_labels_alone_give_a_model_and_a_second_run_resumes(folder, t
 def trained_on(folder, flagged, dino, tmp_path_factory):
     """The store and the messages of a run that goes on from `default`, with a poor teacher."""
     store = tmp_path_factory.mktemp("store")
-    flags = [
-        "--from",
-        "default",
-        "--licence",
-        "Ours",
-        "--teacher",
-        dino,
-        "--teacher-minutes",
-        0.002,
-    ]
+    teacher = "--teacher", dino, "--teacher-minutes", 0.002
+    flags = ["--from", "default", "--licence", "Ours", *teacher]
     with pytest.MonkeyPatch.context() as patch, redirect_stderr(io.StringIO()) as messages:
         # Every machine takes the same steps.
         patch.setattr(loop, "time", SimpleNamespace(monotonic=count(0, 0.1).__next__))

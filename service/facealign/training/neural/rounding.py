@@ -22,8 +22,6 @@ _LEVELS = 64
 _DAMPING = 0.01
 
 
-# BLAS threads spin on one another: beside other work, two take three times as long as one.
-@threadpool_limits.wrap(1, "blas")
 @torch.no_grad()
 def rounded[N: Served](network: N, samples: Sequence[Pixels]) -> N:
     """A copy with values that the quantiser keeps. `samples` are batches of typical pictures."""
@@ -40,12 +38,14 @@ def rounded[N: Served](network: N, samples: Sequence[Pixels]) -> N:
         moments[layer] += torch.from_numpy(columns @ columns.T)
 
     hooks = [layer.register_forward_pre_hook(add) for layer in layers]
-    for batch in samples:
-        network.features(torch.from_numpy(batch).permute(0, 3, 1, 2).float() - 128)
-    for layer, hook in zip(layers, hooks, strict=True):
-        hook.remove()
-        kernel = _rounded_kernel(layer.weight.flatten(1), moments[layer])
-        layer.weight.copy_(kernel.reshape_as(layer.weight))
+    # BLAS threads spin on one another: beside other work, two take three times as long as one.
+    with threadpool_limits(1, "blas"):
+        for batch in samples:
+            network.features(torch.from_numpy(batch).permute(0, 3, 1, 2).float() - 128)
+        for layer, hook in zip(layers, hooks, strict=True):
+            hook.remove()
+            kernel = _rounded_kernel(layer.weight.flatten(1), moments[layer])
+            layer.weight.copy_(kernel.reshape_as(layer.weight))
     return network
 
 

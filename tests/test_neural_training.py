@@ -148,6 +148,18 @@ def test_training_on_from_a_model_keeps_its_skill_detector_and_licence(
     assert torch.equal(*variances)
 
 
+def test_training_that_gains_nothing_gives_back_the_start_and_says_so(
+    folder, tmp_path, capsys, model, portrait
+):
+    assert train(tmp_path, folder, "--from", "default", minutes=1e-6) == 0
+    assert "the landmark network of default:2 is kept" in capsys.readouterr().err
+    assert manifests(tmp_path)[0]["files"] == Catalogue().resolve("default").manifest.files
+    (before,), (after,) = (
+        m.align(portrait).faces for m in (model, facealign.load("custom", store=tmp_path))
+    )
+    assert after.to_dict() == before.to_dict()
+
+
 def test_going_on_at_a_rate_of_nothing_changes_nothing(example, tmp_path):
     network, task = bundled_network(), LandmarkTask(renderer_of(example), pool_of([]), 2, 1)
     assert loop.fit(network, task, loop.Schedule(1e-6, 0, keeps_norms=True), tmp_path / "a.pt")

@@ -46,7 +46,6 @@ def best_blend(
         served = NeuralLandmarker(Network(path), calibration.UNFITTED_LANDMARKER)
         return calibration.mean_error(served, held_out)
 
-    blends = [copy.deepcopy(network) for _ in range(3)]
-    for blend, share in zip(blends, (0, 0.5, 1), strict=True):
-        blend.load_state_dict(blended(start.state_dict(), network.state_dict(), share))
-    return min(blends, key=error)
+    half_way = copy.deepcopy(network)
+    half_way.load_state_dict(blended(start.state_dict(), network.state_dict(), 0.5))
+    return min(start, half_way, network, key=error)

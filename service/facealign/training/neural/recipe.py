@@ -68,6 +68,7 @@ _FACES_FOR_SHAPES, _FACES_FOR_CALIBRATION = 3000, 200
 _LOOKALIKE_SHARE, _BAD_MISTAKE = 6, 0.25
 # One batch sets int8's ranges well enough for a trial. Rounding the kernels takes more.
 _TRIAL_BATCHES, _ROUNDING_BATCHES = 1, 8
+_NO_GAIN = "Training placed the held-out faces no better, so the landmark network of {} is kept."
 
 
 class _Files(NamedTuple):
@@ -116,8 +117,7 @@ class Recipe:
     def train(self, folder: Path) -> Trained:
         """Write a model's files into `folder`."""
         if self._start and not self._budget.detector:
-            for name in (*_FILES[DetectorNetwork], *_FILES[VerifierNetwork]):
-                shutil.copy(self._start.folder / name, folder)
+            _keep(self._start, folder, *_FILES[DetectorNetwork], *_FILES[VerifierNetwork])
             lessons = self._train_landmarks(folder)
         else:
             self._train_detector(folder)
@@ -125,7 +125,7 @@ class Recipe:
             self._train_verifier(folder, lessons)
         labelled = lessons.faces[: len(self._corpus.labelled.faces)]
         if self._start and len(labelled) < _FACES_FOR_SHAPES:
-            shutil.copy(self._start.folder / "shape.npz", folder)
+            _keep(self._start, folder, "shape.npz")
         else:
             whole = [face.photo_points for face in labelled if face.trust.all()]
             shapes = whole or [face.photo_points for face in labelled]
@@ -176,6 +176,10 @@ class Recipe:
             going_on.keep_as_sure(start, network, samples)
             path = folder / landmarks.NETWORK_FILE
             network = going_on.best_blend(start, network, samples, lessons.held_out, path)
+            if network is start:
+                _keep(self._start, folder, *_FILES[LandmarkNetwork])
+                print(_NO_GAIN.format(self._start.ref), file=sys.stderr)
+                return lessons
         _write(network, task, folder)
         return lessons
 
@@ -291,6 +295,11 @@ class Recipe:
 
 def _to_refuse(found: Sequence[Candidate], among: Sequence[Scene | Example]) -> list[Example]:
     return [Example(among[c.scene].photo, c.frame, _LOOKALIKE_SHARE * c.score) for c in found]
+
+
+def _keep(start: StoredModel, folder: Path, *names: str) -> None:
+    for name in names:
+        shutil.copy(start.folder / name, folder)
 
 
 def _write(network: Served, task: Task, folder: Path) -> None:

@@ -82,7 +82,8 @@ def photo_sets(data: Path) -> dict[str, list[Path]]:
         "smooth 12 MP": [([face], large, 1, 1) for face in plain[:3]],
         "12 MP, no face": [([], large, 1)],
         "12 MP HEIC": [(plain[:1], large, 1)],
-        "group of 3": [(plain[:3], (720, 270), 3)],
+        # The larger group's own faces, in a tenth of its pixels: some faces take more looks.
+        "group of 3": [(plain[i : i + 3], (720, 288), 3) for i in range(0, len(plain), 3)],
         "group of 30": [(plain, group, 8)],
     }
     folder = WORK / "photos" / f"{zlib.crc32(bytes(data.resolve())) if data.is_dir() else 0:08x}"

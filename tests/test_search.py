@@ -154,6 +154,22 @@ def test_an_unsure_candidate_on_a_placed_face_gets_no_look(model, portrait):
     assert asked == [0.99]
 
 
+@pytest.mark.parametrize(
+    ("score", "size", "kept"), [(0.15, 12, False), (0.4, 12, True), (0.15, 20, True)]
+)
+def test_a_coarser_scan_offers_no_weak_vote_that_is_too_small_for_it(model, score, size, kept):
+    settings = model.detectors["neural"].settings
+    only_coarse = SimpleNamespace(
+        name="neural",
+        settings=settings,
+        scan=lambda pixels, _: [Vote(score, 50 + 50j, size)] * (len(pixels) == 200),
+        largest_in=lambda *_: settings.largest,
+    )
+    photo = Photo.open(np.zeros((800, 800, 3), np.uint8))
+    found = scan(photo, only_coarse, 1, settings.candidate_score)
+    assert [each.frame.size for each in found] == pytest.approx([4 * size] * kept)
+
+
 def test_gravel_is_not_taken_for_a_crowd(model):
     detector, gravel = model.detectors["neural"], Photo.open(samples.gravel())
     assert len(scan(gravel, detector, 1, detector.settings.candidate_score)) < 100

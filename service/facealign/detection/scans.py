@@ -12,6 +12,9 @@ from facealign.photos.photo import Photo
 _COARSER = 4
 # A coarser scan answers for the faces that have this many times the least size in it.
 _HANDED_OVER = 3
+# Under this many times that size it mostly sees lookalikes, where the finer scan saw any face well.
+# A vote there needs this many times the least score.
+_BLURRED, _BLURRED_SCORE = 1.25, 2.5
 # A scan that follows a coarser one drops unlikely faces of over this many times its least size.
 _FINER_REACH = 4
 # A view that is at most this much finer than is wanted is scanned as it is. The second is for a
@@ -38,13 +41,16 @@ def scan(
     if not coarser:
         largest = _FINER_REACH * settings.smallest / scale
         votes = [v for v in votes if v.size < largest or v.score >= settings.likely_score]
+    least_if_blurred = min(_BLURRED_SCORE * least_score, settings.likely_score)
     width, height = photo.width, photo.height
     while coarser and min(width, height) * scale > detector.largest_in(
         width * scale, height * scale
     ):
         scale /= _COARSER
         votes = [v for v in votes if v.size * scale < _HANDED_OVER * settings.smallest]
-        votes += _votes(photo, detector, scale, least_score, quarters)
+        for vote in _votes(photo, detector, scale, least_score, quarters):
+            if vote.size * scale >= _BLURRED * settings.smallest or vote.score >= least_if_blurred:
+                votes.append(vote)
     return count_votes(votes, detector.name, settings.evidence_weight)
 
 

@@ -152,6 +152,16 @@ def features(port: int, data: Path) -> None:
         row("only align them", [lambda: [model.align(photo) for photo in photos]], [], [])
 
 
+def growth(data: Path) -> None:
+    """The time of ten times the pixels or faces. Taking turns cancels the machine's changes."""
+    sets, model = photo_sets(data), facealign.load()
+    for small, large in (("portrait", "3 MP"), ("group of 3", "group of 30")):
+        photos = [path.read_bytes() for path in sets[small] + sets[large]]
+        rounds = [[timed(partial(model.align, photo)) for photo in photos] for _ in range(20)]
+        few, many = np.split(np.median(rounds, axis=0), [len(sets[small])])
+        print(f"{large} over {small}: {many.mean() / few.mean():.1f} times")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
@@ -159,6 +169,7 @@ def main() -> None:
     photo_sets(data)
     with running() as worker:
         features(worker.url.port, data)
+    growth(data)
     starts = []
     for _ in range(5):
         began = time.perf_counter()

@@ -155,18 +155,22 @@ def test_an_unsure_candidate_on_a_placed_face_gets_no_look(model, portrait):
 
 
 @pytest.mark.parametrize(
-    ("score", "size", "kept"), [(0.15, 12, False), (0.4, 12, True), (0.15, 20, True)]
+    ("score", "size", "hint_at", "kept"),
+    [(0.2, 12, 500, False), (0.2, 12, 210, True), (0.6, 12, 500, True), (0.2, 20, 500, True)],
 )
-def test_a_coarser_scan_offers_no_weak_vote_that_is_too_small_for_it(model, score, size, kept):
+def test_a_coarser_scans_small_and_unlikely_vote_needs_a_hint_of_the_finer_scan(
+    model, score, size, hint_at, kept
+):
     settings = model.detectors["neural"].settings
-    only_coarse = SimpleNamespace(
+    by_side = {800: [Vote(0.05, hint_at + 200j, 45)], 200: [Vote(score, 50 + 50j, size)]}
+    detector = SimpleNamespace(
         name="neural",
         settings=settings,
-        scan=lambda pixels, _: [Vote(score, 50 + 50j, size)] * (len(pixels) == 200),
+        scan=lambda pixels, least: [v for v in by_side[len(pixels)] if v.score >= least],
         largest_in=lambda *_: settings.largest,
     )
     photo = Photo.open(np.zeros((800, 800, 3), np.uint8))
-    found = scan(photo, only_coarse, 1, settings.candidate_score)
+    found = scan(photo, detector, 1, settings.candidate_score)
     assert [each.frame.size for each in found] == pytest.approx([4 * size] * kept)
 
 

@@ -6,15 +6,16 @@ import cv2
 import numpy as np
 
 from facealign.detection.base import Detection, Detector, Vote
-from facealign.detection.votes import count_votes
+from facealign.detection.votes import count_votes, seconded
 from facealign.photos.photo import Photo
 
 _COARSER = 4
 # A coarser scan answers for the faces that have this many times the least size in it.
 _HANDED_OVER = 3
-# Under this many times that size it mostly sees lookalikes, where the finer scan saw any face well.
-# A vote there needs this many times the least score.
-_BLURRED, _BLURRED_SCORE = 1.25, 2.5
+# Under this many times that size it mostly sees lookalikes, though now and then a covered face that
+# the finer scan missed. So an unlikely vote there needs a hint of that scan: a vote with this share
+# of the least score.
+_BLURRED, _HINT = 1.25, 0.25
 # A scan that follows a coarser one drops unlikely faces of over this many times its least size.
 _FINER_REACH = 4
 # A view that is at most this much finer than is wanted is scanned as it is. The second is for a
@@ -37,21 +38,32 @@ def scan(
 ) -> list[Detection]:
     """The candidates at `scale`, surest first. With `coarser`, those too large for it as well."""
     settings = detector.settings
-    votes = list(_votes(photo, detector, scale, least_score, quarters))
+    scales = list(_scales(photo, detector, scale)) if coarser else [scale]
+    votes: list[Vote] = []
+    hints: list[Vote] = []
+    for each in scales:
+        wanted = least_score * (1 if each == scales[-1] else _HINT)
+        seen = list(_votes(photo, detector, each, wanted, quarters))
+        new = [vote for vote in seen if vote.score >= least_score]
+        if each < scale:
+            votes = [v for v in votes if v.size * each < _HANDED_OVER * settings.smallest]
+            blurred = _BLURRED * settings.smallest / each
+            doubtful = {v for v in new if v.size < blurred and v.score < settings.likely_score}
+            doubtful -= seconded(doubtful, hints)
+            new = [vote for vote in new if vote not in doubtful]
+        votes, hints = votes + new, seen
     if not coarser:
         largest = _FINER_REACH * settings.smallest / scale
         votes = [v for v in votes if v.size < largest or v.score >= settings.likely_score]
-    least_if_blurred = min(_BLURRED_SCORE * least_score, settings.likely_score)
-    width, height = photo.width, photo.height
-    while coarser and min(width, height) * scale > detector.largest_in(
-        width * scale, height * scale
-    ):
-        scale /= _COARSER
-        votes = [v for v in votes if v.size * scale < _HANDED_OVER * settings.smallest]
-        for vote in _votes(photo, detector, scale, least_score, quarters):
-            if vote.size * scale >= _BLURRED * settings.smallest or vote.score >= least_if_blurred:
-                votes.append(vote)
     return count_votes(votes, detector.name, settings.evidence_weight)
+
+
+def _scales(photo: Photo, detector: Detector, scale: float) -> Iterator[float]:
+    """This scale and coarser ones, until no face is too large."""
+    yield scale
+    width, height = photo.width * scale, photo.height * scale
+    if min(width, height) > detector.largest_in(width, height):
+        yield from _scales(photo, detector, scale / _COARSER)
 
 
 def _votes(

@@ -31,6 +31,20 @@ def count_votes(
     return [_average(cluster, detector, evidence_weight) for cluster in clusters]
 
 
+def seconded(votes: Iterable[Vote], others: Iterable[Vote]) -> set[Vote]:
+    """The `votes` for whose face one of the `others` is too."""
+    listed: dict[tuple[int, int, int], list[Vote]] = {}
+    for vote in votes:
+        for cell in _cells_in_reach(vote):
+            listed.setdefault(cell, []).append(vote)
+    return {
+        vote
+        for other in others
+        for vote in listed.get(_cell(other.centre, math.frexp(other.size)[1]), ())
+        if abs(vote.centre - other.centre) < SAME_FACE * vote.size
+    }
+
+
 def _cells_in_reach(vote: Vote) -> Iterator[tuple[int, int, int]]:
     octave = math.frexp(vote.size)[1]
     for level in (octave - 1, octave, octave + 1):

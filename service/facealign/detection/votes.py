@@ -19,7 +19,7 @@ def count_votes(
     # Each cluster is listed under the cells that it reaches, for linear time.
     listed: dict[tuple[int, int, int], list[list[Vote]]] = {}
     for vote in sorted(votes, key=attrgetter("score"), reverse=True):
-        for cluster in listed.get(_cell(vote.centre, math.frexp(vote.size)[1]), ()):
+        for cluster in listed.get(_own_cell(vote), ()):
             first = cluster[0]
             if abs(vote.centre - first.centre) < SAME_FACE * max(first.size, vote.size):
                 cluster.append(vote)
@@ -40,9 +40,13 @@ def seconded(votes: Iterable[Vote], others: Iterable[Vote]) -> set[Vote]:
     return {
         vote
         for other in others
-        for vote in listed.get(_cell(other.centre, math.frexp(other.size)[1]), ())
+        for vote in listed.get(_own_cell(other), ())
         if abs(vote.centre - other.centre) < SAME_FACE * vote.size
     }
+
+
+def _own_cell(vote: Vote) -> tuple[int, int, int]:
+    return _cell(vote.centre, math.frexp(vote.size)[1])
 
 
 def _cells_in_reach(vote: Vote) -> Iterator[tuple[int, int, int]]:

@@ -86,7 +86,9 @@ def photo_sets(data: Path) -> dict[str, list[Path]]:
         "group of 3": [(plain[i : i + 3], (720, 288), 3) for i in range(0, len(plain), 3)],
         "group of 30": [(plain, group, 8)],
     }
-    folder = WORK / "photos" / f"{zlib.crc32(bytes(data.resolve())) if data.is_dir() else 0:08x}"
+    # A change to this file must not find the photos of its earlier recipes.
+    inputs = Path(__file__).read_bytes() + bytes(data.resolve()) * data.is_dir()
+    folder = WORK / "photos" / f"{zlib.crc32(inputs):08x}"
     folder.mkdir(parents=True, exist_ok=True)
     sets: dict[str, list[Path]] = {name: [] for name in recipes}
     for name, scenes in recipes.items():

@@ -68,6 +68,8 @@ _FACES_FOR_SHAPES, _FACES_FOR_CALIBRATION = 3000, 200
 _LOOKALIKE_SHARE, _BAD_MISTAKE = 6, 0.25
 # One batch sets int8's ranges well enough for a trial. Rounding the kernels takes more.
 _TRIAL_BATCHES, _ROUNDING_BATCHES = 1, 8
+# A shorter run from nothing is a trial too, and more batches would about double its time.
+_TRIAL_SECONDS = 60
 _NO_GAIN = "Training placed the held-out faces no better, so the landmark network of {} is kept."
 
 
@@ -158,7 +160,7 @@ class Recipe:
             mistakes = [(lessons.scenes[c.scene], c.frame) for c in found if c.score > _BAD_MISTAKE]
             task = replace(task, lookalikes=[*task.lookalikes, *mistakes])
         self._steps["detector"] = fit(network, task, schedule, checkpoint)
-        _write(network, task, folder)
+        self._write(network, task, folder)
 
     def _train_landmarks(self, folder: Path) -> Lessons:
         """The detector must be in `folder`: this network learns to refuse its mistakes."""
@@ -180,7 +182,7 @@ class Recipe:
                 _keep(self._start, folder, *_FILES[LandmarkNetwork])
                 print(_NO_GAIN.format(self._start.ref), file=sys.stderr)
                 return lessons
-        _write(network, task, folder)
+        self._write(network, task, folder)
         return lessons
 
     def _train_verifier(self, folder: Path, lessons: Lessons) -> None:
@@ -197,7 +199,7 @@ class Recipe:
         task = VerifierTask(renderer, lessons.unplaced, _VERIFIER_BATCH)
         schedule = self._schedule(self._budget.detector * _VERIFIER_TIME, _VERIFIER_RATE)
         self._steps["verifier"] = fit(network, task, schedule, self._checkpoints / "verifier.pt")
-        _write(network, task, folder)
+        self._write(network, task, folder)
 
     @cached_property
     def _first_lessons(self) -> Lessons:
@@ -251,6 +253,13 @@ class Recipe:
             rate *= faces * math.sqrt(min(seconds / _PLENTY_OF_SECONDS, 1))
         return Schedule(seconds, rate, keeps_norms=self._start is not None)
 
+    def _write(self, network: Served, task: Task, folder: Path) -> None:
+        trial = not self._start and self._budget.landmarks + self._budget.detector < _TRIAL_SECONDS
+        samples = _samples(task, _TRIAL_BATCHES if trial else _ROUNDING_BATCHES)
+        files = _FILES[type(network)]
+        export(rounded(network, samples), samples, folder / files.served)
+        save_weights(network, folder / files.weights)
+
     def _mistakes(self, folder: Path, lessons: Lessons) -> list[Example]:
         """The finished detector's, for the networks after it to refuse."""
         return _to_refuse(self._lookalikes(folder, lessons, 1), lessons.scenes)
@@ -300,12 +309,6 @@ def _to_refuse(found: Sequence[Candidate], among: Sequence[Scene | Example]) -> 
 def _keep(start: StoredModel, folder: Path, *names: str) -> None:
     for name in names:
         shutil.copy(start.folder / name, folder)
-
-
-def _write(network: Served, task: Task, folder: Path) -> None:
-    files, samples = _FILES[type(network)], _samples(task, _ROUNDING_BATCHES)
-    export(rounded(network, samples), samples, folder / files.served)
-    save_weights(network, folder / files.weights)
 
 
 def _samples(task: Task, count: int) -> list[Pixels]:
